@@ -31,7 +31,7 @@ def tuned(features: Tensor, labels: Tensor, semantics: Tensor) -> Callable[[], N
     def step(batch: Tensor, epoch: int) -> None:
         alignment.optimiser.minimise(alignment.loss(batch, WEIGHTS, None, None))
 
-    return lambda: run_epochs(step, STEPS * 50, epochs=1, batch_size=50, device=features.device)
+    return lambda: run_epochs(step, STEPS * 50, epochs=1, batch_size=50, device=features.device, static=True)
 
 
 def plain(features: Tensor, labels: Tensor, semantics: Tensor) -> Callable[[], None]:

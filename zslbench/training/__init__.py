@@ -1,5 +1,6 @@
 """The one training loop, and small blocks that any plugin may use."""
 
+from zslbench.training.graphs import together, without_graphs
 from zslbench.progress import span
 from zslbench.training.adam import Adam, held
 from zslbench.training.average import Average
@@ -34,7 +35,9 @@ __all__ = [
     "ramp",
     "run_epochs",
     "span",
+    "together",
     "top1",
     "unit",
+    "without_graphs",
     "xavier_linear",
 ]

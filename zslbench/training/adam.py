@@ -55,7 +55,8 @@ class Adam:
     def minimise(self, loss: Tensor) -> None:
         """Take one step down `loss`. Parameters that it does not depend on are left alone."""
         live = [p for p in self.parameters if p.requires_grad]
-        self.apply(live, torch.autograd.grad(loss, live, allow_unused=True))
+        # What one stream saved for the backward pass must not be reused while another still reads it.
+        self.apply(live, torch.autograd.grad(loss, live, allow_unused=True, retain_graph=loss.is_cuda))
 
     @torch.no_grad()
     def apply(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:

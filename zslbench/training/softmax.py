@@ -36,7 +36,7 @@ def fit_softmax(
         error.scatter_add_(1, targets.index_select(0, batch), minus_one).div_(len(batch))
         optimiser.apply(parameters, (product(error.T, rows.T), error.sum(0)))
 
-    run_epochs(step, len(features), epochs=epochs, batch_size=batch_size, device=device)
+    run_epochs(step, len(features), epochs=epochs, batch_size=batch_size, device=device, static=True)
     return layer
 
 

@@ -74,7 +74,7 @@ class CnZsl(Method):
             optimiser.minimise(functional.cross_entropy(logits, train.labels[batch]))
 
         run_epochs(
-            step, len(features), epochs=settings.epochs, batch_size=settings.batch_size, device=self.device
+            step, len(features), epochs=settings.epochs, batch_size=settings.batch_size, device=self.device, static=True
         )
         self.network.eval()
 

@@ -57,4 +57,5 @@ class EarlyStopping(Method):
             batch_size=self.settings.batch_size,
             device=self.device,
             after_epoch=after_epoch,
+            static=True,
         )

@@ -147,6 +147,7 @@ class FClsWgan(Method):
                 epochs=settings.epochs,
                 batch_size=settings.batch_size,
                 device=self.device,
+                static=True,
             )
 
     @torch.no_grad()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from zslbench.training import Adam, Scaled, ramp, run_epochs
+from zslbench.training import Adam, Scaled, ramp, run_epochs, together
 from zslbench_plugins.cada.networks import Gaussian, Vae
 from zslbench_plugins.cada.settings import CadaSettings
 
@@ -71,22 +71,36 @@ class Alignment:
         self.optimiser = Adam(parameters, settings.learning_rate, amsgrad=True)
 
     def loss(self, batch: Tensor, weights: Weights, encode: Encode | None, penalty: Penalty | None) -> Tensor:
-        features, labels = self.features[batch], self.labels.index_select(0, batch)
-        semantics = self.semantics.index_select(0, labels)
-        image = encode(batch) if encode else self.image.encoder.forward(features)
-        if len(self.semantics) < len(batch):  # fewer classes than rows: encode each class once
-            semantic = self.semantic.encoder.forward(self.semantics).rows(labels)
-        else:
-            semantic = self.semantic.encoder.forward(semantics)
+        (features, image), (semantics, semantic) = together(
+            lambda: self._images(batch, encode), lambda: self._classes(batch)
+        )
         both = Gaussian(torch.cat([image.mean, semantic.mean]), torch.cat([image.v, semantic.v]))
         from_image, from_semantic = both.sample(self.settings.sampling).chunk(2)
-        loss = (
-            reconstruction(self.image.decoder, features, from_image, from_semantic, weights.cross)
-            + reconstruction(self.semantic.decoder, semantics, from_semantic, from_image, weights.cross)
-            + weights.kl * kl_divergence(both)
-            + weights.alignment * wasserstein(image, semantic)
+
+        def rest() -> Tensor:
+            loss = (
+                reconstruction(self.semantic.decoder, semantics, from_semantic, from_image, weights.cross)
+                + weights.kl * kl_divergence(both)
+                + weights.alignment * wasserstein(image, semantic)
+            )
+            return loss + penalty(batch, image) if penalty else loss
+
+        return torch.add(
+            *together(
+                lambda: reconstruction(self.image.decoder, features, from_image, from_semantic, weights.cross),
+                rest,
+            )
         )
-        return loss + penalty(batch, image) if penalty else loss
+
+    def _images(self, batch: Tensor, encode: Encode | None) -> tuple[Tensor, Gaussian]:
+        features = self.features[batch]
+        return features, encode(batch) if encode else self.image.encoder.forward(features)
+
+    def _classes(self, batch: Tensor) -> tuple[Tensor, Gaussian]:
+        labels, encoder = self.labels.index_select(0, batch), self.semantic.encoder
+        semantics = self.semantics.index_select(0, labels)
+        few = len(self.semantics) < len(batch)  # then each class is encoded once
+        return semantics, encoder.forward(self.semantics).rows(labels) if few else encoder.forward(semantics)
 
     def train(
         self,
@@ -103,4 +117,4 @@ class Alignment:
                 after_step()
 
         rows, device = len(self.features), self.features.device
-        run_epochs(step, rows, epochs=settings.epochs, batch_size=settings.batch_size, device=device)
+        run_epochs(step, rows, epochs=settings.epochs, batch_size=settings.batch_size, device=device, static=True)

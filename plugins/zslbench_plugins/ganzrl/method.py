@@ -69,10 +69,10 @@ class Ganzrl(Method):
         rows, size, early = len(features), settings.batch_size, 0.3 if gan else 0
         with span(0, early):
             run_epochs(
-                gan_step, rows, epochs=settings.gan_epochs if gan else 0, batch_size=size, device=self.device
+                gan_step, rows, epochs=settings.gan_epochs if gan else 0, batch_size=size, device=self.device, static=True
             )
         with span(early, 1):
-            run_epochs(step, rows, epochs=settings.epochs, batch_size=size, device=self.device)
+            run_epochs(step, rows, epochs=settings.epochs, batch_size=size, device=self.device, static=True)
         self.image.settle(features[at_most(20_000, torch.arange(rows, device=self.device))] - self.mean)
         if self.semantic:
             self.semantic.settle(semantics)

@@ -1,0 +1,98 @@
+"""Steps as CUDA graphs. These networks are so small that launching a kernel takes longer than running it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+A = TypeVar("A")
+B = TypeVar("B")
+Step = Callable[[Tensor, int], None]
+
+_FEWEST_STEPS = 4  # in an epoch; a capture costs about two
+_allowed = ContextVar("graphs allowed", default=True)
+
+
+@contextmanager
+def without_graphs() -> Iterator[None]:
+    """Call even static steps one by one, to debug them or to check that they are static."""
+    token = _allowed.set(False)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+class Replay:
+    """Captures a step once an epoch, so that it may depend on the epoch, and replays it for each batch."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def epoch(self, batches: Tensor, epoch: int) -> None:
+        with _tensor_cores(), _on_own_stream(batches.device):
+            first = len(batches) if len(batches) < _FEWEST_STEPS or not _allowed.get() else not self._graph
+            for batch in batches[: int(first)]:  # libraries set themselves up in the first step
+                self._step(batch, epoch)
+            if first < len(batches):
+                slot = torch.empty_like(batches[0])
+                self._graph = graph = self._captured(slot, epoch)
+                for batch in batches[int(first) :]:
+                    slot.copy_(batch)
+                    graph.replay()
+
+    def _captured(self, slot: Tensor, epoch: int) -> torch.cuda.CUDAGraph:
+        # torch.cuda.graph would wait for the device and empty the allocator's cache, every epoch.
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin(self._graph.pool() if self._graph else None, capture_error_mode="thread_local")
+        try:
+            with torch.autograd.set_multithreading_enabled(False):
+                self._step(slot, epoch)
+        finally:
+            graph.capture_end()
+        return graph
+
+
+def together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+    """The results of two independent functions. In a graph they run side by side, and so do their gradients."""
+    if not (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
+        return first(), second()
+    main = torch.cuda.current_stream()
+    side = _stream(main.device, "side")
+    side.wait_stream(main)
+    one = first()
+    with torch.cuda.stream(side):
+        other = second()
+    main.wait_stream(side)
+    return one, other
+
+
+@cache
+def _stream(device: torch.device, purpose: str) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+@contextmanager
+def _on_own_stream(device: torch.device) -> Iterator[None]:
+    """The default stream cannot be captured."""
+    outer, own = torch.cuda.current_stream(device), _stream(device, "main")
+    own.wait_stream(outer)
+    with torch.cuda.device(device), torch.cuda.stream(own):
+        yield
+    outer.wait_stream(own)
+
+
+@contextmanager
+def _tensor_cores() -> Iterator[None]:
+    """TF32 products, on the cards that have them."""
+    products = torch.backends.cuda.matmul
+    before, products.fp32_precision = products.fp32_precision, "tf32"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
