@@ -213,4 +213,4 @@ def test_rule_5_bad_scores_fail_the_run_by_name(spoil, message, workspace):
 
     with pytest.raises(ZslbenchError, match=f"'Faulty'.*{message}"):
         run(Faulty)
-    assert not list((workspace / "results").iterdir())
+    assert not list(workspace.glob("results/*.json"))

@@ -122,7 +122,7 @@ def test_a_protocol_file_of_ones_own(workspace):
     ("text", "message"),
     [
         ('kind = "zsl"\nmetrics = ["H"]', "no metric 'H'"),
-        ('kind = "zsl"\nmetric = ["top1"]', "Did you mean 'metrics'"),
+        ('kind = "zsl"\nmetrix = ["top1"]', "Did you mean 'metrics'"),
         ('kind = "zsl"\nmetrics = ["top1"]\nrank_by = "hit@1"', "not among the metrics"),
         ('kind = "gzsl"\nmetrics = ["H"]\ncandidates = "all-tasks"', "needs kind = 'lifelong'"),
         ('metrics = ["top1"]', "kind: Field required"),

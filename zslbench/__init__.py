@@ -7,11 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from zslbench.api import compare as compare
     from zslbench.api import leaderboard as leaderboard
+    from zslbench.api import plot as plot
     from zslbench.api import plugins as plugins
     from zslbench.api import predict as predict
     from zslbench.api import run as run
     from zslbench.api import score as score
+    from zslbench.api import status as status
+    from zslbench.api import sweep as sweep
+    from zslbench.api import tune as tune
     from zslbench.dataset import Data as Data
     from zslbench.dataset import Dataset as Dataset
     from zslbench.errors import ZslbenchError as ZslbenchError
@@ -20,17 +25,30 @@ if TYPE_CHECKING:
     from zslbench.method import Cache as Cache
     from zslbench.method import Classes as Classes
     from zslbench.method import Method as Method
+    from zslbench.method import Range as Range
+    from zslbench.method import Samples as Samples
     from zslbench.method import Scorer as Scorer
     from zslbench.method import Settings as Settings
     from zslbench.method import Train as Train
     from zslbench.protocol import Protocol as Protocol
 
 _EXPORTS = {
-    "api": ("leaderboard", "plugins", "predict", "run", "score"),
+    "api": (
+        "compare",
+        "leaderboard",
+        "plot",
+        "plugins",
+        "predict",
+        "run",
+        "score",
+        "status",
+        "sweep",
+        "tune",
+    ),
     "dataset": ("Data", "Dataset"),
     "errors": ("ZslbenchError",),
     "hookspecs": ("Entry", "hookimpl"),
-    "method": ("Cache", "Classes", "Method", "Scorer", "Settings", "Train"),
+    "method": ("Cache", "Classes", "Method", "Range", "Samples", "Scorer", "Settings", "Train"),
     "protocol": ("Protocol",),
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]

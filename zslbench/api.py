@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from zslbench.registry import Registry
+from zslbench.reports.leaderboard import Report, View, existing_store, read_leaderboard
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -31,6 +33,7 @@ def run(
     jobs: int = 1,
     results: str | Path | None = None,
     save_model: bool | str | Path = False,
+    calibrate: bool = False,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Do what `zslbench run` does, and return one row for each run.
@@ -39,17 +42,84 @@ def run(
     record, with `dataset` and a column for each metric in `mean`. If a run fails, the others
     finish and are saved before ZslbenchError is raised.
     """
-    from zslbench.reports.terminal import progress_bar
     from zslbench.runs.executor import execute
     from zslbench.runs.plan import Request, plan
 
-    registry = Registry.discover()
-    _warn(registry.broken)
-    request = Request(method, protocol, dataset, seeds, preset, settings or {}, device, results, save_model)
-    with progress_bar(shown=progress):
+    request = Request(
+        method, protocol, dataset, seeds, preset, settings or {}, device, results, save_model, calibrate
+    )
+    with _working(progress) as registry:
         execution = execute(plan(request, registry), jobs)
     execution.check()
     return _frame(execution.records)
+
+
+def tune(
+    method: MethodSpec | Sequence[MethodSpec],
+    protocol: ProtocolSpec,
+    dataset: DatasetSpec | Sequence[DatasetSpec] | None = None,
+    *,
+    trials: int = 20,
+    folds: int = 3,
+    seed: int = 0,
+    select: Literal["validation", "test"] = "validation",
+    revisit: bool = False,
+    name: str | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    device: str | None = None,
+    jobs: int = 1,
+    results: str | Path | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Do what `zslbench tune` does, and return a row for each preset file. `run` takes its `preset` or `path`."""
+    from zslbench.runs import tuning
+    from zslbench.runs.executor import raise_all
+    from zslbench.runs.plan import Request
+
+    request = Request(method, protocol, dataset, seed, preset, settings or {}, device, results)
+    budget = tuning.Budget(trials, folds, seed, select, revisit, name)
+    with _working(progress) as registry:
+        tuned, failures = tuning.tune(request, budget, registry, jobs)
+    raise_all(failures)
+    return pd.DataFrame(found.flat() for found in tuned)
+
+
+def sweep(
+    study: str | Path,
+    dataset: DatasetSpec | Sequence[DatasetSpec] | None = None,
+    *,
+    seeds: int | str | Iterable[int] | None = None,
+    preset: str | None = None,
+    device: str | None = None,
+    jobs: int | None = None,
+    shard: str | None = None,
+    executor: Literal["local", "slurm"] = "local",
+    results: str | Path | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Do what `zslbench sweep` does, and return rows like those of `run`."""
+    from zslbench.reports.study import write_summary
+    from zslbench.runs.campaign import Campaign
+    from zslbench.runs.study import Study
+    from zslbench.runs.sweep import Sweep
+
+    with _working(progress) as registry:
+        asked = Sweep(Study.find(study), dataset, seeds, preset, device, results)
+        campaign = Campaign(asked, registry, shard, executor == "slurm")
+        execution = campaign.run(jobs)
+    write_summary(asked.name, asked.study, campaign.records(), campaign.store)
+    execution.check()
+    return _frame(execution.records)
+
+
+def status(results: str | Path | None = None) -> pd.DataFrame:
+    """A row for each run that a sweep planned or that failed, with its `state`."""
+    from zslbench.runs.ledger import Ledger
+
+    standings, faults = Ledger(existing_store(results)).all()
+    _warn(faults)
+    return pd.DataFrame(standing.flat() for standing in standings)
 
 
 def leaderboard(
@@ -57,16 +127,51 @@ def leaderboard(
     *,
     protocol: str | Sequence[str] | None = None,
     dataset: str | Sequence[str] | None = None,
+    method: str | Sequence[str] | None = None,
     quoted: bool = False,
+    reference: bool = False,
 ) -> pd.DataFrame:
     """The rows of `zslbench leaderboard`. Its notes, such as what is hidden, are in `attrs["notes"]`."""
-    from zslbench.reports.leaderboard import read_leaderboard
-
-    report = read_leaderboard(results, protocol, dataset, quoted)
-    _warn(report.faults)
+    report = _report(View(results, protocol, dataset, method, quoted, reference))
     frame = pd.DataFrame(report.flat_rows())
     frame.attrs["notes"] = report.all_notes()
     return frame
+
+
+def compare(
+    a: str,
+    b: str,
+    results: str | Path | None = None,
+    *,
+    protocol: str | Sequence[str] | None = None,
+    dataset: str | Sequence[str] | None = None,
+    reference: bool = False,
+) -> pd.DataFrame:
+    """Do what `zslbench compare` does, and return a row for each board and metric."""
+    from zslbench.reports.compare import comparisons
+
+    found = comparisons(_report(View(results, protocol, dataset, reference=reference)), a, b)
+    return pd.DataFrame(row for comparison in found for row in comparison.flat())
+
+
+def plot(
+    results: str | Path | None = None,
+    *,
+    protocol: str | Sequence[str] | None = None,
+    dataset: str | Sequence[str] | None = None,
+    method: str | Sequence[str] | None = None,
+    reference: bool = False,
+    out: str | Path | None = None,
+    format: Literal["png", "pdf", "svg"] = "png",
+    images: str | Path = ".",
+) -> list[Path]:
+    """Do what `zslbench plot` does, and return the files."""
+    from zslbench.reports.figures import write_figures
+
+    report = read_leaderboard(View(results, protocol, dataset, method, reference=reference))
+    written = write_figures(report, Path(out) if out else None, format, Path(images))
+    _warn(report.faults)
+    return written
 
 
 def predict(
@@ -115,6 +220,22 @@ def plugins() -> pd.DataFrame:
         {"kind": kind, "name": entry.name, "summary": entry.summary, "package": package}
         for kind, entry, package in registry.offers
     )
+
+
+@contextmanager
+def _working(progress: bool) -> Iterator[Registry]:
+    from zslbench.reports.terminal import progress_bar
+
+    registry = Registry.discover()
+    _warn(registry.broken)
+    with progress_bar(shown=progress):
+        yield registry
+
+
+def _report(view: View) -> Report:
+    report = read_leaderboard(view)
+    _warn(report.faults)
+    return report
 
 
 def _frame(records: list[Record]) -> pd.DataFrame:

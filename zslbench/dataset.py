@@ -28,6 +28,7 @@ class Data:
     feature_names: Sequence[str] = ()  # (d,), if known
     row_names: Sequence[str] = ()  # (n,), such as image files
     about: Mapping[str, str] = field(default_factory=dict)  # how it was made
+    images: NDArray[Any] | None = None  # (n, height, width) or (n, height, width, 3) uint8, for the report
 
 
 class Dataset(ABC):

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+PARTIALS = f".{'[0-9a-f]' * 32}.partial"
+"""Matches what `atomically` leaves behind if its process is killed."""
+
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:

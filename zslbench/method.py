@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 Scorer: TypeAlias = "Callable[[torch.Tensor], torch.Tensor]"
 """Features (m, d) to scores (m, C). Larger is better."""
 
-Selection = Literal["validation", "test"]
+Samples: TypeAlias = "Mapping[str, tuple[torch.Tensor, torch.Tensor]]"
+"""A kind of sample, such as "real" or "generated", to points (n, k) in one space and their labels (n,)."""
+
+Selection = Literal["validation", "revisited", "test"]
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -56,6 +59,17 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+@dataclass(frozen=True)
+class Range:
+    """The values of a setting that `zslbench tune` tries: whole numbers if the setting is an int."""
+
+    low: float
+    high: float
+    log: bool = False
+    later_tasks: bool = False
+    """If true, the setting acts only from the second task on, so one task cannot tune it."""
+
+
 class Cache(dict[K, V]):
     """Results that a method could compute again, kept from one evaluation to the next.
 
@@ -76,6 +90,9 @@ class Method(ABC):
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     """Named overrides of `settings`."""
 
+    search_space: ClassVar[Mapping[str, Range | Sequence[object]]] = {}
+    """For `zslbench tune`: settings, each with a Range or a list of choices."""
+
     selection: ClassVar[Selection] = "validation"
     """Declare "test" if any setting was chosen on test data; such runs are ranked apart."""
 
@@ -94,7 +111,7 @@ class Method(ABC):
 
     @abstractmethod
     def fit(self, train: Train) -> None:
-        """Learn one task. The tensors are on `self.device` and are the method's own to change."""
+        """Learn one task. The tensors are on `self.device`."""
 
     @abstractmethod
     def scorer(self, classes: Classes) -> Scorer:
@@ -106,4 +123,8 @@ class Method(ABC):
 
     def diagnostics(self) -> Mapping[str, float]:
         """Figures about the latest `fit`, to be kept in the run's record."""
+        return {}
+
+    def samples(self, train: Train) -> Samples:
+        """Points for the report to draw, given a few rows of a few classes of the latest task."""
         return {}

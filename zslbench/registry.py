@@ -47,6 +47,14 @@ class Registry:
             raise ZslbenchError(_clash(offers))
         return offers[0].entry
 
+    def methods_of(self, package: str | None) -> list[str]:
+        """The methods that a package offers. None stands for every package but zslbench."""
+        wanted = package and package.casefold().replace("_", "-")
+        offered = [
+            (o.entry.name, o.package.casefold().replace("_", "-")) for o in self.offers if o.kind == "method"
+        ]
+        return [name for name, own in offered if (own == wanted if wanted else own != "zslbench")]
+
     def problems(self) -> list[str]:
         named = (self._named(offer.kind, offer.entry.name) for offer in self.offers)
         return self.broken + sorted({_clash(offers) for offers in named if len(offers) > 1})

@@ -12,15 +12,20 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def read_toml(path: Path, model: type[M], **defaults: object) -> M:
+    """A key may be written in any letter case, with - for _, and in the singular or the plural."""
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ZslbenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except ValueError as error:
         raise ZslbenchError(f"{path} is not valid TOML in UTF-8: {error}.") from error
-    for key in values:
-        if key not in model.model_fields:
+    fields, values = {field.removesuffix("s"): field for field in model.model_fields}, {}
+    for key, value in written.items():
+        if not (field := fields.get(key.lower().replace("-", "_").removesuffix("s"))):
             raise unknown("key", key, model.model_fields, f"Correct it in {path}.")
+        if field in values:
+            raise ZslbenchError(f"{path} gives '{field}' twice. Keep one.")
+        values[field] = value
     try:
         return model.model_validate(defaults | values)
     except ValidationError as error:

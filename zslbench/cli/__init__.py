@@ -7,12 +7,19 @@ from typing import Any
 
 import click
 
+from zslbench.cli.compare import compare
 from zslbench.cli.data import data
 from zslbench.cli.leaderboard import leaderboard
 from zslbench.cli.list import list_plugins
+from zslbench.cli.plot import plot
+from zslbench.cli.plugin import plugin
 from zslbench.cli.predict import predict
 from zslbench.cli.run import run
 from zslbench.cli.score import score
+from zslbench.cli.show import show
+from zslbench.cli.status import status
+from zslbench.cli.sweep import sweep
+from zslbench.cli.tune import tune
 from zslbench.errors import ZslbenchError
 
 
@@ -31,7 +38,24 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[run, leaderboard, list_plugins, data, predict, score])
+@click.group(
+    cls=_Commands,
+    commands=[
+        run,
+        tune,
+        sweep,
+        status,
+        leaderboard,
+        show,
+        compare,
+        plot,
+        list_plugins,
+        plugin,
+        data,
+        predict,
+        score,
+    ],
+)
 @click.help_option("-h", "--help")
 @click.version_option(package_name="zslbench")
 def main() -> None:

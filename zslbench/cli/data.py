@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zslbench.cli.output import device_option
+from zslbench.cli.options import device_option
 
 if TYPE_CHECKING:
     from zslbench.data.task import Task

@@ -1,4 +1,4 @@
-"""What the commands that produce records have in common."""
+"""How the commands print their results."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from zslbench.registry import Registry
+    from zslbench.runs.ledger import Standing
     from zslbench.runs.record import Record
 
-device_option = click.option(
-    "--device", metavar="NAME", help="Any torch device. [auto: CUDA if present, else the CPU]"
-)
-results_option = click.option("--results", metavar="DIR", help="Where records are kept. [./results]")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print only a JSON array.")
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=1))
 
 
 def print_records(records: list[Record], as_json: bool) -> None:
@@ -29,10 +31,29 @@ def print_records(records: list[Record], as_json: bool) -> None:
 
     report = Report(make_boards(records))
     if as_json:
-        click.echo(json.dumps([record.model_dump(mode="json") for record in records], indent=1))
+        print_json([record.model_dump(mode="json") for record in records])
         say(report.all_notes(), stderr=True)
     else:
         show(report_tables(report))
+
+
+@contextmanager
+def working() -> Iterator[Registry]:
+    """The plugins, for work that shows its progress."""
+    from zslbench.registry import Registry
+    from zslbench.reports.terminal import progress_bar, say
+
+    with prints_to_stderr():
+        registry = Registry.discover()
+        say(registry.broken, stderr=True, style="yellow")
+        with progress_bar():
+            yield registry
+
+
+def saved_and_reused(records: list[Record], folder: Path) -> str:
+    reused = sum(record.reused for record in records)
+    new = f"Saved {len(records) - reused} new run(s)" if reused < len(records) else "Nothing was trained"
+    return f"{new}{f'; reused {reused} finished run(s)' if reused else ''} in {folder}."
 
 
 @contextmanager
@@ -48,3 +69,13 @@ def prints_to_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+def print_standings(standings: list[Standing], as_json: bool) -> None:
+    from zslbench.reports.status import status_tables
+    from zslbench.reports.terminal import show
+
+    if as_json:
+        print_json([standing.flat() for standing in standings])
+    else:
+        show(status_tables(standings))

@@ -7,7 +7,8 @@ from typing import Literal
 
 import click
 
-from zslbench.cli.output import device_option, json_option, prints_to_stderr
+from zslbench.cli.options import device_option, json_option
+from zslbench.cli.output import prints_to_stderr
 
 
 @click.command()

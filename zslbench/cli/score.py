@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from zslbench.cli.output import json_option, print_records, results_option
+from zslbench.cli.options import json_option, results_option
+from zslbench.cli.output import print_records
 
 
 @click.command()

@@ -19,6 +19,7 @@ from zslbench.evaluation.state import snapshot, state_bytes
 from zslbench.method import Classes, Method, Scorer, Settings, Train
 
 _PROBE_ROWS = 32
+_DRAWN_CLASSES, _DRAWN_ROWS = 5, 16
 
 
 class Query(IntEnum):
@@ -52,7 +53,20 @@ class Guard:
         self.tasks: list[Task] = []
         self._method, self._settings, self._device = method, settings, device
         self.instances: list[Method] = []
+        self.offsets: list[float] = []  # on each task's seen scores, once calibrated
         self._scorers: dict[tuple[int, Query], Scorer] = {}
+
+    def blank(self) -> "Guard":
+        """The same method, settings and seed, with nothing learned."""
+        return Guard(self.name, self._method, self._settings, self._device, self.seed)
+
+    def new_instance(self) -> Method:
+        self.instances.append(self._method.create(self._settings, self._device))
+        return self.instances[-1]
+
+    @property
+    def lifelong(self) -> bool:
+        return self._method.lifelong
 
     def learn(self, task: Task) -> dict[str, float]:
         """Fit the next task, and return the method's diagnostics."""
@@ -63,12 +77,12 @@ class Guard:
             if self._method.lifelong and self.instances:
                 self._scorers.clear()
             else:
-                self.instances.append(self._method.create(self._settings, self._device))
+                self.new_instance()
             method = self.instances[-1]
             method.fit(train)
             return {str(key): float(value) for key, value in method.diagnostics().items()}
 
-    def scores(self, position: int, query: Query, features: Floats) -> Floats:
+    def scores(self, position: int, query: Query, features: Floats, calibrated: bool = False) -> Floats:
         """Score rows against the classes of the task at `position`."""
         labels = self.tasks[position].classes(with_seen=query == Query.ALL)
         if (position, query) not in self._scorers:
@@ -76,7 +90,29 @@ class Guard:
             self._check_rows_independent(position, query, features)
         rows = self._tensor(features.copy())
         with self._calling("scoring", position, query, 1), torch.no_grad():
-            return _checked(self._scorers[position, query](rows), (len(features), len(labels)))
+            scores = _checked(self._scorers[position, query](rows), (len(features), len(labels)))
+        if calibrated and query == Query.ALL and self.offsets[position]:
+            scores = scores.astype(np.float64)
+            scores[:, : len(self.tasks[position].seen)] -= self.offsets[position]
+        return scores
+
+    def samples(self) -> dict[str, tuple[Floats, Ints]]:
+        """What the method offers to draw of the latest task, with the data set's labels."""
+        if self._method.samples is Method.samples:
+            return {}
+        position, task = len(self.tasks) - 1, self.tasks[-1]
+        trainval, drawn = task.data.trainval, task.seen[:: max(1, len(task.seen) // _DRAWN_CLASSES)]
+        labels = task.data.labels[trainval]
+        rows = np.concatenate([trainval[labels == label][:_DRAWN_ROWS] for label in drawn[:_DRAWN_CLASSES]])
+        few = map(self._tensor, (task.data.features[rows], task.columns(rows, task.seen)))
+        train = Train(next(few), next(few), self._classes(position, task.seen))
+        with self._calling("giving its samples of", position, len(Query)), torch.no_grad():
+            offered = snapshot(self.instances[-1]).samples(train)
+            width = next((points.shape[-1] for points, _ in offered.values()), 0)
+            return {
+                str(kind): (_checked(points, (len(own), width)), task.seen[own.cpu().numpy()])
+                for kind, (points, own) in offered.items()
+            }
 
     def state_bytes(self) -> int:
         return sum(map(state_bytes, self.instances))

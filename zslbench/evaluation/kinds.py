@@ -19,6 +19,7 @@ _CHUNK_ROWS = 2048
 _CHUNK_SCORES = 8_000_000
 _MOST_SCORES_IN_MEMORY = 1 << 28  # bytes
 _KEPT = 5  # predictions stored for each row, or for each query
+_CURVE_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,19 @@ class Result:
     scores: dict[str, float]  # in percent
     predictions: dict[str, NDArray[Any]]
     at_chance: bool
+    best_offset: float = 0.0  # on these very rows, so of use only if they are validation rows
 
 
-def assess(protocol: Protocol, guard: Guard, position: int) -> Result:
+def assess(protocol: Protocol, guard: Guard, position: int, calibrated: bool = False) -> Result:
     """Test the task at `position` with what the guarded method has learned so far."""
     rows = guard.tasks[position].test_rows(with_seen=protocol.generalised)
     rows = np.random.default_rng(guard.seed).permutation(rows)
-    return (_retrieve if protocol.kind == "retrieval" else _classify)(protocol, guard, position, rows)
+    if protocol.kind == "retrieval":
+        return _retrieve(protocol, guard, position, rows)
+    return _classify(protocol, guard, position, rows, calibrated)
 
 
-def _classify(protocol: Protocol, guard: Guard, position: int, rows: Ints) -> Result:
+def _classify(protocol: Protocol, guard: Guard, position: int, rows: Ints, calibrated: bool) -> Result:
     task, query = guard.tasks[position], Query.ALL if protocol.generalised else Query.UNSEEN
     rivals = range(len(guard.tasks)) if protocol.candidates == "all-tasks" else [position]
     candidates = {rival: guard.tasks[rival].classes(protocol.generalised) for rival in rivals}
@@ -45,7 +49,7 @@ def _classify(protocol: Protocol, guard: Guard, position: int, rows: Ints) -> Re
 
     parts, tops = [], []
     for chunk, features in _chunks(task, rows, len(label)):
-        scores = np.hstack([guard.scores(rival, query, features) for rival in rivals])
+        scores = np.hstack([guard.scores(rival, query, features, calibrated) for rival in rivals])
         columns = np.flatnonzero(owner == position)[task.columns(chunk, candidates[position])]
         parts.append(Ranks.of(scores, columns, seen))
         tops.append(best_columns(scores, _KEPT))
@@ -60,11 +64,25 @@ def _classify(protocol: Protocol, guard: Guard, position: int, rows: Ints) -> Re
         "top_score": top_scores,
     }
     order = np.argsort(rows)
+    predictions = {key: values[order] for key, values in by_row.items()}
+    predictions |= _accuracy_by_class(protocol, ranks, task.data.labels[rows])
+    if protocol.generalised:
+        curve = np.stack(metrics.seen_unseen_curve(ranks), axis=1)
+        predictions["curve"] = 100 * curve[np.linspace(0, len(curve) - 1, _CURVE_POINTS).round().astype(int)]
     return Result(
         {metric: 100 * metrics.classification(metric, ranks) for metric in protocol.metrics},
-        {key: values[order] for key, values in by_row.items()},
+        predictions,
         _at_chance(float(ranks.hits().mean()), 1 / len(label), len(rows)),
+        metrics.best_offset(ranks) if protocol.generalised else 0.0,
     )
+
+
+def _accuracy_by_class(protocol: Protocol, ranks: Ranks, labels: Ints) -> dict[str, NDArray[Any]]:
+    present, first, place, counts = np.unique(labels, True, True, True)
+    cuts = {"top1": 1} | {metric: int(metric[4:]) for metric in protocol.metrics if metric.startswith("hit@")}
+    table: dict[str, NDArray[Any]] = {"label": present, "seen": ranks.seen[first], "rows": counts}
+    table |= {metric: 100 * np.bincount(place, ranks.hits(k)) / counts for metric, k in cuts.items()}
+    return {f"classes/{key}": values for key, values in table.items()}
 
 
 def _retrieve(protocol: Protocol, guard: Guard, position: int, rows: Ints) -> Result:
@@ -77,9 +95,17 @@ def _retrieve(protocol: Protocol, guard: Guard, position: int, rows: Ints) -> Re
         found += float(ranking.relevant[: ranking.total].sum())
     top_scores, top = map(np.concatenate, zip(*tops, strict=True))
     chance = float(np.square(np.bincount(labels) / len(rows)).sum())
+    table = {
+        "label": task.unseen,
+        "seen": np.zeros(len(values), bool),
+        "rows": np.bincount(labels)[task.unseen],
+    }
+    table |= dict(zip(protocol.metrics, 100 * np.transpose(values), strict=True))
     return Result(
-        dict(zip(protocol.metrics, (100 * np.mean(values, axis=0)).tolist(), strict=True)),
-        {"label": task.unseen, "top_row": rows[top], "top_score": top_scores},
+        {metric: float(table[metric].mean()) for metric in protocol.metrics},
+        {"label": task.unseen, "top_row": rows[top], "top_score": top_scores}
+        | {"top_label": task.data.labels[rows[top]]}
+        | {f"classes/{key}": column for key, column in table.items()},
         _at_chance(found / len(rows), chance, len(rows)),
     )
 

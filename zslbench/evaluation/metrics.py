@@ -76,6 +76,15 @@ def seen_unseen_curve(ranks: Ranks) -> tuple[Floats, Floats]:
     return np.r_[0, gained.cumsum()], np.r_[lost[::-1].cumsum()[::-1], 0]
 
 
+def best_offset(ranks: Ranks) -> float:
+    """What to take off the seen scores for the best H: the middle of the offsets within 1% of that H."""
+    u, s = seen_unseen_curve(ranks)
+    balance, margins = (2 * u * s / (u + s).clip(1e-12))[1:-1], np.unique(ranks.margin)
+    if not balance.any():
+        return 0.0
+    return float(np.median(((margins[:-1] + margins[1:]) / 2)[balance >= 0.99 * balance.max()]))
+
+
 class Ranking(NamedTuple):
     """One query's expected results at each rank."""
 

@@ -20,7 +20,7 @@ from zslbench.method import Cache, Method, Settings
 
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict)}
-_DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
+DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 _OWN_MODULE = ""  # stands for the method's, whose name depends on where its file lies
 
 
@@ -51,8 +51,9 @@ class Encoder:
         return {key: self._node(item, f"{path}.{key}") for key, item in vars(value).items()}
 
     def _node(self, value: Any, path: str) -> Any:
-        if isinstance(value, np.generic):
-            value = value.item()
+        if isinstance(value, np.generic) and value.dtype.kind in "biufc":
+            self.arrays.append(np.asarray(value))
+            return {"kind": "array", "array": len(self.arrays) - 1}  # a scalar again when it is read
         if value is None or (isinstance(value, int | float | str) and not isinstance(value, enum.Enum)):
             return value
         for kind, given in (("method", self._method), ("settings", self._method.settings)):
@@ -104,7 +105,9 @@ class Decoder:
         self._made: dict[int, object] = {}
 
     def restore(self, state: dict[str, Any]) -> None:
-        vars(self._method).update(self._values(state))
+        values = self._values(state)
+        vars(self._method).clear()  # of whatever `__init__` set and `fit` deleted
+        vars(self._method).update(values)
 
     def _values(self, nodes: dict[str, Any]) -> dict[str, Any]:
         return {key: self._value(node) for key, node in nodes.items()}
@@ -123,11 +126,11 @@ class Decoder:
         if kind in given:
             return given[kind]
         if kind == "dtype":
-            return _DTYPES[node["name"]]
+            return DTYPES[node["name"]]
         if kind == "array":
             return self._array(node["array"])
         if kind in ("tensor", "parameter"):
-            tensor = torch.as_tensor(self._array(node["array"])).to(method.device, _DTYPES[node["dtype"]])
+            tensor = torch.as_tensor(self._array(node["array"])).to(method.device, DTYPES[node["dtype"]])
             return torch.nn.Parameter(tensor, requires_grad=False) if kind == "parameter" else tensor
         if kind in _SEQUENCES:
             return _SEQUENCES[kind](map(self._value, node["items"]))

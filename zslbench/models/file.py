@@ -1,6 +1,7 @@
 """A trained method with its classes, as one versioned HDF5 file."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class _SavedTask(BaseModel):
     attribute_names: list[str]
     feature_names: list[str]
     about: dict[str, str]
+    offset: float = 0.0  # taken off the seen classes' scores
 
 
 class _Manifest(BaseModel):
@@ -62,8 +64,9 @@ def save_model(path: Path, guard: Guard, identity: str, origin: str, installed: 
             attribute_names=list(task.data.attribute_names),
             feature_names=list(task.data.feature_names),
             about=dict(task.data.about),
+            offset=offset,
         )
-        for task in guard.tasks
+        for task, offset in zip(guard.tasks, guard.offsets or [0.0] * len(guard.tasks), strict=True)
     ]
     settings = guard.instances[0].settings.model_dump(mode="json")
     manifest = _Manifest(
@@ -71,29 +74,42 @@ def save_model(path: Path, guard: Guard, identity: str, origin: str, installed: 
     )
     with (
         blamed(f"The run is recorded, but {path} was not saved"),
-        atomically(path) as partial,
-        h5py.File(partial, "w") as file,
+        atomically(path) as unfinished,
+        h5py.File(unfinished, "w") as file,
     ):
         file.attrs.update(kind="model", format_version=FORMAT_VERSION, identity=identity)
-        file["manifest"] = _bytes(manifest.model_dump_json())
+        file["manifest"] = as_bytes(manifest.model_dump_json())
         for position, task in enumerate(guard.tasks):
             file[f"semantics/{position}"] = task.data.semantics[task.classes(with_seen=True)]
-        for position, instance in enumerate(guard.instances):
-            encoder = Encoder(instance)
-            file[f"instances/{position}/state"] = _bytes(json.dumps(encoder.state()))
-            for number, array in enumerate(encoder.arrays):
-                file[f"instances/{position}/{number}"] = array
+        write_instances(file, "instances", guard, Encoder)
+
+
+def write_instances(file: Any, group: str, guard: Guard, encoding: type[Encoder]) -> None:
+    for position, instance in enumerate(guard.instances):
+        encoder = encoding(instance)
+        file[f"{group}/{position}/state"] = as_bytes(json.dumps(encoder.state()))
+        for number, array in enumerate(encoder.arrays):
+            file[f"{group}/{position}/{number}"] = array
+
+
+def read_instances(file: Any, group: str, guard: Guard, decoding: type[Decoder]) -> None:
+    """Give a guard that has its tasks the instances that learned them."""
+    for position in range(1 if guard.lifelong else len(guard.tasks)):
+        own = file[f"{group}/{position}"]
+        decoder = decoding(guard.new_instance(), partial(read_array, own))
+        decoder.restore(json.loads(read_array(own, "state").tobytes()))
+
+
+def read_array(group: Any, key: str | int) -> Any:
+    stored = group[str(key)]
+    check_array(group.file.filename, stored.shape, stored.dtype.itemsize)
+    return stored[()]
 
 
 def load_model(path: Path, spec: MethodSpec | None, device: torch.device, registry: Registry) -> Guard:
     """A guard as it stood after training. Its tasks have their classes and no rows."""
     with opened(path, "model", FORMAT_VERSION) as file:
-
-        def read(key: str) -> Any:
-            check_array(str(path), file[key].shape, file[key].dtype.itemsize)
-            return file[key][()]
-
-        manifest = _Manifest.model_validate_json(read("manifest").tobytes())
+        manifest = _Manifest.model_validate_json(read_array(file, "manifest").tobytes())
         if spec is None:
             if not manifest.installed:  # a file must not get to choose what code runs
                 raise ZslbenchError(
@@ -106,13 +122,11 @@ def load_model(path: Path, spec: MethodSpec | None, device: torch.device, regist
         settings = type(method.cls.settings).model_validate(manifest.settings)
         guard = Guard(method.name, method.cls, settings, device, manifest.seed)
         guard.tasks = [
-            _task(saved, read(f"semantics/{position}")) for position, saved in enumerate(manifest.tasks)
+            _task(saved, read_array(file, f"semantics/{position}"))
+            for position, saved in enumerate(manifest.tasks)
         ]
-        for position in range(1 if method.cls.lifelong else len(guard.tasks)):
-            guard.instances.append(instance := method.cls.create(settings, device))
-            group = f"instances/{position}"
-            decoder = Decoder(instance, lambda number, group=group: read(f"{group}/{number}"))  # type: ignore[misc]
-            decoder.restore(json.loads(read(f"{group}/state").tobytes()))
+        guard.offsets = [saved.offset for saved in manifest.tasks]
+        read_instances(file, "instances", guard, Decoder)
     return guard
 
 
@@ -134,5 +148,5 @@ def _task(saved: _SavedTask, semantics: Any) -> Task:
     return Task(saved.name, data, seen, unseen, saved.digest, "", ())
 
 
-def _bytes(text: str) -> Any:
+def as_bytes(text: str) -> Any:
     return np.frombuffer(text.encode(), np.uint8)

@@ -72,7 +72,8 @@ def predict(question: Question, skipped: Callable[[str], None]) -> list[Answer]:
             for start in range(0, len(inputs), size):
                 rows = features[start : start + size]
                 best = best_columns(
-                    np.hstack([guard.scores(p, query, rows) for p in positions]), question.top
+                    np.hstack([guard.scores(p, query, rows, calibrated=True) for p in positions]),
+                    question.top,
                 )
                 answers += [
                     Answer(name, rank + 1, classes[column][0], classes[column][1], float(scores[rank]))

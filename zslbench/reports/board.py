@@ -1,8 +1,7 @@
 """Groups records into boards of comparable runs, with a row for each method and its settings."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum, sqrt
 from typing import NamedTuple, TypeVar
@@ -12,6 +11,10 @@ from zslbench.protocol import Protocol
 from zslbench.runs.record import DataStamp, Record
 
 T = TypeVar("T")
+_SELECTIONS = {
+    "test": " (oracle: settings chosen on test data)",
+    "revisited": " (revisited: settings chosen with later tasks at hand)",
+}
 
 
 class Spread(NamedTuple):
@@ -40,7 +43,16 @@ class Row:
     state_bytes: int
     separate_models: bool
     external: bool
+    runs: list[Record]  # by seed
     rank: int = 0
+
+    @property
+    def first(self) -> Record:
+        return self.runs[0]
+
+    @property
+    def label(self) -> str:
+        return labelled(self.method, self.preset, self.overrides, self.first.calibrated, self.external)
 
 
 @dataclass
@@ -51,6 +63,29 @@ class Board:
     rows: list[Row]
     notes: list[str]
 
+    @property
+    def names(self) -> list[str]:
+        return [dataset.name for dataset in self.datasets]
+
+    @property
+    def caveat(self) -> str:
+        return _SELECTIONS.get(self.selection, "")
+
+    @property
+    def title(self) -> str:
+        return f"{self.protocol.name} v{self.protocol.version} on {', '.join(self.names)}{self.caveat}"
+
+
+def changes(overrides: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={value}" for key, value in overrides.items())
+
+
+def labelled(
+    method: str, preset: str | None, overrides: str, calibrated: bool, external: bool = False
+) -> str:
+    variant = " ".join(filter(None, (preset, overrides, "calibrated" * calibrated, "external" * external)))
+    return f"{method} ({variant})" if variant else method
+
 
 def make_boards(records: Iterable[Record]) -> list[Board]:
     def conditions(record: Record) -> Hashable:
@@ -58,11 +93,9 @@ def make_boards(records: Iterable[Record]) -> list[Board]:
         return record.protocol_definition.fingerprint, digests, record.selection
 
     oldest_first = sorted(records, key=lambda record: record.created)
-    boards = [_board(group) for group in _grouped(oldest_first, conditions)]
-    boards.sort(key=lambda b: (b.protocol.name, [d.name for d in b.datasets], b.selection == "test"))
-    for alike in _grouped(
-        boards, lambda b: (b.protocol.name, tuple(d.name for d in b.datasets), b.selection)
-    ):
+    boards = [_board(group) for group in grouped(oldest_first, conditions)]
+    boards.sort(key=lambda b: (b.protocol.name, b.names, b.selection != "validation"))
+    for alike in grouped(boards, lambda b: (b.protocol.name, tuple(b.names), b.selection)):
         for board in alike if len(alike) > 1 else ():
             board.notes.append(
                 "Ranked apart from runs under the same names whose data contents or protocol differ. "
@@ -73,7 +106,7 @@ def make_boards(records: Iterable[Record]) -> list[Board]:
 
 def _board(records: list[Record]) -> Board:
     latest, notes, rows = records[-1], [], []
-    methods = _grouped(records, lambda record: (record.method, record.origin))
+    methods = grouped(records, lambda record: (record.method, record.origin))
     namesakes = Counter(runs[0].method for runs in methods)
     for runs in methods:
         newest = runs[-1]
@@ -91,10 +124,10 @@ def _board(records: list[Record]) -> Board:
                 "External scores were made by other code, so what it saw and tuned on is not checked."
             )
             current = last
-        variants = _grouped(current, lambda run: json.dumps(run.settings, sort_keys=True))
+        variants = grouped(current, lambda run: (repr(sorted(run.settings.items())), run.calibrated))
         rows += [_row(name, seeds) for seeds in variants]
         notes += [warning for run in current for warning in run.warnings]
-        if len(variants) > 1:
+        if len({repr(sorted(seeds[0].settings.items())) for seeds in variants}) > 1:
             notes.append(
                 "Each setting of a method has its own row. To pick one by these scores is to tune on test."
             )
@@ -104,6 +137,14 @@ def _board(records: list[Record]) -> Board:
     first_with: dict[float, int] = {}
     for place, row in enumerate(rows, start=1):
         row.rank = first_with.setdefault(round(row.metrics[metric].mean, 9), place)
+    if any(row.first.calibrated for row in rows):
+        notes.append(
+            "Calibrated rows take an offset off the seen classes' scores, chosen on validation data."
+        )
+    budgets = {(tuning.trials, tuning.folds) for row in rows if (tuning := row.first.tuning)}
+    if len(budgets) > 1:
+        spent = (f"{row.method} {t.trials} x {t.folds}" for row in rows if (t := row.first.tuning))
+        notes.append(f"Tuned with unequal budgets (trials x folds): {listing(dict.fromkeys(spent))}.")
     notes += [note for dataset in latest.datasets for note in dataset.notes]
     return Board(
         latest.protocol_definition, latest.datasets, latest.selection, rows, list(dict.fromkeys(notes))
@@ -117,7 +158,7 @@ def _row(name: str, runs: list[Record]) -> Row:
     return Row(
         method=name,
         preset=latest.preset,
-        overrides=" ".join(f"{key}={value}" for key, value in latest.overrides.items()),
+        overrides=changes(latest.overrides),
         seeds=len(runs),
         metrics={key: Spread.of([run.mean[key] for run in runs]) for key in shared},
         by_task=[Spread.of(values) for values in by_task],
@@ -125,10 +166,11 @@ def _row(name: str, runs: list[Record]) -> Row:
         state_bytes=max(run.state_bytes for run in runs),
         separate_models=len(latest.datasets) > 1 and not latest.lifelong,
         external=latest.external,
+        runs=sorted(runs, key=lambda run: run.seed),
     )
 
 
-def _grouped(values: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped(values: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for value in values:
         groups[key(value)].append(value)

@@ -8,10 +8,11 @@ from pathlib import Path
 from zslbench.config import results_folder
 from zslbench.errors import ZslbenchError, unknown
 from zslbench.registry import Registry
-from zslbench.reports.board import Board, make_boards
-from zslbench.reports.quoted import Quoted, read_quoted
+from zslbench.reports.board import Board, Row, make_boards
+from zslbench.reports.quoted import Quoted, read_quoted, shipped_folder
 from zslbench.runs.arguments import items
-from zslbench.runs.store import Store
+from zslbench.runs.record import Record
+from zslbench.runs.store import Arrays, Store
 
 FlatRow = dict[str, object]
 
@@ -19,9 +20,19 @@ FlatRow = dict[str, object]
 @dataclass
 class Report:
     boards: list[Board]
+    store: Store = field(default_factory=lambda: Store(Path()))  # which holds the runs' predictions
     quoted: list[Quoted] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # files that could not be read
+    records: list[Record] = field(default_factory=list)  # also those that no board shows
+
+    def details(self, record: Record) -> list[Arrays]:
+        """A run's arrays for each task, or none if they are missing or damaged."""
+        try:
+            return [arrays for arrays in self.store.details(record) if "class_names" in arrays]
+        except ZslbenchError as error:
+            self.faults += [str(error)] * (str(error) not in self.faults)
+            return []
 
     def all_notes(self) -> list[str]:
         return list(dict.fromkeys([*(note for board in self.boards for note in board.notes), *self.notes]))
@@ -30,7 +41,7 @@ class Report:
         """Every row with its board's conditions, for programs to read."""
         rows: list[FlatRow] = []
         for board in self.boards:
-            names = [dataset.name for dataset in board.datasets]
+            names = board.names
             for row in board.rows:
                 figures = dict(row.metrics)
                 if len(names) > 1:
@@ -41,7 +52,7 @@ class Report:
                 rows.append(
                     {"kind": "measured", "protocol": board.protocol.name, "dataset": ",".join(names)}
                     | {"rank": row.rank, "method": row.method, "preset": row.preset}
-                    | {"overrides": row.overrides, "seeds": row.seeds}
+                    | {"overrides": row.overrides, "calibrated": row.first.calibrated, "seeds": row.seeds}
                     | {key: spread.mean for key, spread in figures.items()}
                     | {f"{key}_std": spread.std for key, spread in figures.items()}
                     | ({} if row.external else {"seconds": row.seconds, "state_bytes": row.state_bytes})
@@ -52,6 +63,7 @@ class Report:
                     }
                     | {"protocol_version": board.protocol.version}
                     | {"data_digest": ",".join(dataset.digest for dataset in board.datasets)}
+                    | {"run": row.first.id}
                 )
         for table in self.quoted:
             rows += [
@@ -64,19 +76,35 @@ class Report:
         return rows
 
 
-def read_leaderboard(
-    results: str | Path | None,
-    protocol: str | Sequence[str] | None,
-    dataset: str | Sequence[str] | None,
-    with_quoted: bool,
-) -> Report:
+@dataclass(frozen=True)
+class View:
+    """Which runs a command looks at."""
+
+    results: str | Path | None = None
+    protocol: str | Sequence[str] | None = None
+    dataset: str | Sequence[str] | None = None
+    method: str | Sequence[str] | None = None
+    quoted: bool = False
+    reference: bool = False
+
+
+def existing_store(results: str | Path | None) -> Store:
+    """The default folder may be missing, and is then empty."""
     folder = results_folder(results)
     if results and not folder.is_dir():
         raise ZslbenchError(
             f"There is no results folder {folder}. Give the one that `zslbench run` wrote to."
         )
-    records, faults = Store(folder).all()
-    report = Report(make_boards(records), read_quoted() if with_quoted else [], faults=faults)
+    return Store(folder)
+
+
+def read_leaderboard(view: View) -> Report:
+    store, protocol, dataset = existing_store(view.results), view.protocol, view.dataset
+    records, faults = store.all()
+    if view.reference:
+        own = {record.id for record in records}
+        records += [record for record in Store(shipped_folder()).all()[0] if record.id not in own]
+    report = Report(make_boards(records), store, read_quoted() if view.quoted else [], [], faults, records)
     total = len(report.boards)
     if protocol:
         present = [b.protocol.name for b in report.boards] + [table.protocol for table in report.quoted]
@@ -90,11 +118,43 @@ def read_leaderboard(
         report.quoted = [t for t in report.quoted if any(name.casefold() in names for name in t.datasets)]
     if hidden := total - len(report.boards):
         report.notes.append(f"Hidden: {hidden} board(s) of other protocols or data sets.")
+    if view.method:
+        rows = [row for board in report.boards for row in board.rows]
+        shown = {id(row) for spec in items(view.method) for row in rows_named(rows, spec)}
+        for board in report.boards:
+            board.rows = [row for row in board.rows if id(row) in shown]
+        report.boards = [board for board in report.boards if board.rows]
+        report.notes += [f"Hidden: {len(rows) - len(shown)} row(s) of other methods."] * (
+            len(shown) < len(rows)
+        )
+    if view.reference:
+        report.notes.append(
+            "With the reference runs that ship with zslbench. Their times are another machine's."
+        )
     if not records:
         report.notes.append(
-            f"No runs in {folder} yet. Try: zslbench run --method lzsl --protocol lifelong-gzsl"
+            f"No runs in {store.folder} yet. Try: zslbench run --method lzsl --protocol lifelong-gzsl"
         )
     return report
+
+
+def rows_named(rows: Sequence[Row], spec: str) -> list[Row]:
+    """The rows with this label, else of this method, else with a run whose ID begins so."""
+    wanted = " ".join(spec.split()).casefold()
+    stem = Path(wanted).name.removesuffix(".json")
+    for found in (
+        [row for row in rows if wanted == row.label.casefold() != row.method.casefold()],
+        [row for row in rows if stem in map(str.casefold, _method_names(row))],
+        [row for row in rows if len(stem) >= 4 and any(run.id.startswith(stem) for run in row.runs)],
+    ):
+        if found:
+            return found
+    raise unknown("method or run", spec, {row.method for row in rows})
+
+
+def _method_names(row: Row) -> tuple[str, ...]:
+    run = row.first
+    return row.method, run.method, run.origin, f"{run.origin}:{run.method}"
 
 
 def _wanted(kind: str, given: list[str], present: list[str]) -> set[str]:

@@ -15,6 +15,9 @@ class Quoted(BaseModel):
     conditions: str
     protocol: str
     metrics: list[str]
+    names: dict[str, str] = {}
+    """A row to the method that it is here, where the two differ by more than letter case."""
+
     figures: dict[str, dict[str, list[float]]]
     """Method to data set to the metrics' values in percent; nan where the source has none."""
 
@@ -23,6 +26,9 @@ class Quoted(BaseModel):
         return list(dict.fromkeys(name for by_dataset in self.figures.values() for name in by_dataset))
 
 
+def shipped_folder() -> Path:
+    return Path(str(files("zslbench_leaderboards")))
+
+
 def read_quoted() -> list[Quoted]:
-    folder = Path(str(files("zslbench_leaderboards")))
-    return [read_toml(path, Quoted) for path in sorted(folder.glob("*.toml"))]
+    return [read_toml(path, Quoted) for path in sorted(shipped_folder().glob("*.toml"))]

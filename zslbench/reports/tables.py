@@ -20,24 +20,21 @@ class Table:
 
 
 def report_tables(report: Report) -> list[Table]:
-    tables = [table for board in report.boards for table in _measured(board)]
+    tables = [table for board in report.boards for table in board_tables(board)]
     said: set[str] = set()
     for table in reversed(tables):  # a note that several boards share stands once, under the last
         table.notes = [note for note in table.notes if note not in said]
         said.update(table.notes)
-    return tables + [_quoted(table) for table in report.quoted]
+    return tables + [quoted_table(table) for table in report.quoted]
 
 
-def _measured(board: Board) -> list[Table]:
-    protocol, names = board.protocol, [dataset.name for dataset in board.datasets]
-    title = f"{protocol.name} v{protocol.version} on {', '.join(names)}"
-    if board.selection == "test":
-        title += " (oracle: settings chosen on test data)"
+def board_tables(board: Board) -> list[Table]:
+    protocol, names, title = board.protocol, board.names, board.title
     metrics = [key for key in board.rows[0].metrics if all(key in row.metrics for row in board.rows)]
     header = ["#", "method", "seeds", *(_HEADINGS.get(key, key) for key in metrics), "time", "state"]
     tables = [Table(title, header, [_cells(row, metrics) for row in board.rows], text_columns=2)]
     if len(names) > 1:
-        rows = [[_label(row), *map(_figure, row.by_task)] for row in board.rows]
+        rows = [[row.label, *map(figure, row.by_task)] for row in board.rows]
         tables.append(
             Table(f"{protocol.main_metric} on each task after the last", ["method", *names], rows, 1)
         )
@@ -46,13 +43,13 @@ def _measured(board: Board) -> list[Table]:
 
 
 def _cells(row: Row, metrics: list[str]) -> list[str]:
-    figures = [_figure(row.metrics[key]) for key in metrics]
+    figures = [figure(row.metrics[key]) for key in metrics]
     state = f"{row.state_bytes / 1e6:.1f} MB" + (" (separate models)" if row.separate_models else "")
     cost = ["-", "-"] if row.external else [f"{row.seconds:.1f} s", state]
-    return [str(row.rank), _label(row), str(row.seeds), *figures, *cost]
+    return [str(row.rank), row.label, str(row.seeds), *figures, *cost]
 
 
-def _quoted(table: Quoted) -> Table:
+def quoted_table(table: Quoted) -> Table:
     blank = [nan] * len(table.metrics)
     rows = [
         [method] + [" / ".join(map(_quoted_figure, by_dataset.get(name, blank))) for name in table.datasets]
@@ -62,12 +59,7 @@ def _quoted(table: Quoted) -> Table:
     return Table(title, ["method", *table.datasets], rows, 1, [f"{table.source}. {table.conditions}"])
 
 
-def _label(row: Row) -> str:
-    variant = " ".join(filter(None, (row.preset, row.overrides, "external" * row.external)))
-    return f"{row.method} ({variant})" if variant else row.method
-
-
-def _figure(spread: Spread) -> str:
+def figure(spread: Spread) -> str:
     return f"{spread.mean:z.1f}" + ("" if spread.std is None else f"±{spread.std:.1f}")
 
 

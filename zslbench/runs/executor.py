@@ -1,23 +1,16 @@
-"""Runs jobs, here or in several processes. One that fails lets the others go on."""
+"""Runs jobs on this machine. One that fails keeps its traceback and lets the others go on."""
 
-import multiprocessing
-import os
-import signal
-import sys
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+import traceback
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-import torch
-
-from zslbench import progress
-from zslbench.errors import ZslbenchError, blamed
-from zslbench.runs.job import Job, LoadedJob
+from zslbench.errors import ZslbenchError
+from zslbench.runs.job import Job, load_jobs
+from zslbench.runs.ledger import Ledger
 from zslbench.runs.record import Record
-
-_Ending = tuple[int, Callable[[], list[Record]]]  # a job's index, and what gives its records or raises
+from zslbench.runs.workers import Work, perform
 
 
 @dataclass
@@ -26,70 +19,35 @@ class Execution:
     failures: list[ZslbenchError] = field(default_factory=list)
 
     def check(self) -> None:
-        if self.failures:
-            kept = f"\nThe {len(self.records)} other run(s) finished and are saved." if self.records else ""
-            raise ZslbenchError("\n".join(dict.fromkeys(map(str, self.failures))) + kept) from self.failures[
-                0
-            ]
+        kept = [f"The {len(self.records)} other run(s) finished and are saved."] if self.records else []
+        raise_all(self.failures, kept)
 
 
-def execute(jobs: Sequence[Job], processes: int = 1) -> Execution:
+def raise_all(failures: Sequence[ZslbenchError], more: Iterable[str] = ()) -> None:
+    if failures:
+        raise ZslbenchError("\n".join([*dict.fromkeys(map(str, failures)), *more])) from failures[0]
+
+
+def execute(jobs: Sequence[Job], processes: int = 1, isolated: bool = False) -> Execution:
     """Records come back in the order of the jobs."""
-    if processes < 1:
-        raise ZslbenchError("--jobs must be 1 or more.")
-    records, pending, failures = {}, {}, []
-    for index, job in enumerate(jobs):  # a wrong setting of any job stops the command here
-        if finished := LoadedJob(job).finished():
-            records[index] = finished
-        else:
-            pending[index] = job
+    loaded, failures = list(load_jobs(jobs)), []
+    records = {index: finished for index, job in enumerate(loaded) if (finished := job.finished())}
+    pending = {
+        i: Work(job.label, job.rows, partial(_run, job)) for i, job in enumerate(jobs) if i not in records
+    }
     if pending:
         jobs[0].store.prepare()
-    processes = min(processes, len(pending))
-    with closing(_in_processes(pending, processes) if processes > 1 else _here(pending)) as endings:
-        for index, result in endings:
-            try:
-                records[index] = result()
-            except ZslbenchError as error:
-                failures.append(error)
+        with closing(perform(pending, processes, jobs[0].device, isolated)) as endings:
+            for index, result in endings:
+                try:
+                    records[index] = result()
+                except ZslbenchError as error:
+                    failures.append(error)
+                    trace = "".join(traceback.format_exception(error))
+                    Ledger(jobs[index].store).fail(loaded[index].planned.values(), str(error), trace)
     return Execution([record for index in sorted(records) for record in records[index]], failures)
 
 
 def _run(job: Job) -> list[Record]:
     # Loaded again: its file may have been edited since the plan, or another's modules imported.
-    return LoadedJob(job).run()
-
-
-def _here(jobs: dict[int, Job]) -> Generator[_Ending]:
-    def run(job: Job, start: float, stop: float) -> list[Record]:
-        with progress.span(start, stop, job.label):
-            return _run(job)
-
-    for index, start, stop in progress.shares(list(jobs), lambda index: jobs[index].rows):
-        yield index, partial(run, jobs[index], start, stop)
-
-
-def _in_processes(jobs: dict[int, Job], processes: int) -> Generator[_Ending]:
-    def collect(job: Job, result: Callable[[], list[Record]]) -> list[Record]:
-        with blamed(job.label):  # the process may have been killed, or the job may not pickle
-            return result()
-
-    bystanders = set(multiprocessing.active_children())
-    threads = max(1, torch.get_num_threads() // processes)
-    with ProcessPoolExecutor(
-        processes, multiprocessing.get_context("spawn"), _start_worker, (threads,)
-    ) as pool:
-        try:
-            futures = {pool.submit(_run, job): index for index, job in jobs.items()}
-            for count, future in enumerate(as_completed(futures), start=1):
-                progress.report(count / len(jobs))
-                yield futures[future], partial(collect, jobs[futures[future]], future.result)
-        finally:
-            for worker in set(multiprocessing.active_children()) - bystanders:
-                worker.terminate()
-
-
-def _start_worker(threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C and ends the workers
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    torch.set_num_threads(threads)
+    return next(load_jobs([job])).run()

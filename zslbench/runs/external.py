@@ -20,10 +20,11 @@ from zslbench.data.task import Task
 from zslbench.errors import ZslbenchError, listing
 from zslbench.evaluation.guard import Guard
 from zslbench.evaluation.randomness import streams_restored
-from zslbench.evaluation.stages import evaluate
+from zslbench.evaluation.stages import Evaluation, Test
 from zslbench.method import Classes, Method, Scorer, Settings, Train
 from zslbench.registry import Registry
 from zslbench.runs.arguments import items
+from zslbench.runs.details import details
 from zslbench.runs.lookup import DatasetSpec, ProtocolSpec, find_datasets, find_protocol
 from zslbench.runs.plan import check_fit
 from zslbench.runs.record import Record
@@ -79,13 +80,13 @@ def judge(submission: Submission) -> list[Record]:
     name, device = submission.name or submission.scores.stem, torch.device("cpu")
     guard = Guard(name, _Submitted, Settings(), device, submission.seed)
     with streams_restored(device):
-        outcomes = evaluate(guard, [stand_in], protocols)
+        outcomes = Evaluation(guard, [stand_in], [Test(protocol) for protocol in protocols]).finish()
 
     store, source, records = Store(results_folder(submission.results)), source_digest(_Submitted), []
     selection = "test" if submission.chosen_on_test else "validation"
     content = hashlib.sha256(np.ascontiguousarray(scores).data).hexdigest()
     for outcome in outcomes:
-        run_id = identity([name, source, content, selection], outcome.protocol, submission.seed, [task])
+        run_id = identity([name, source, content, selection], [outcome.test], submission.seed, [task])
         record = make_record(
             outcome,
             guard,
@@ -95,7 +96,7 @@ def judge(submission: Submission) -> list[Record]:
             selection=selection,
             external=True,
         )
-        store.save(record, [result.predictions for result in outcome.final])
+        store.save(record, details(outcome, guard.tasks, {}))
         records.append(record)
     return records
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import torch
 
 from zslbench.config import read_config, results_folder
 from zslbench.data.task import Task
 from zslbench.devices import find_device
 from zslbench.errors import ZslbenchError, listing
+from zslbench.evaluation.stages import Test
 from zslbench.protocol import Protocol
 from zslbench.registry import Registry
 from zslbench.runs.arguments import items, seed_list
@@ -16,12 +19,14 @@ from zslbench.runs.job import Job
 from zslbench.runs.lookup import (
     DatasetSpec,
     MethodSpec,
+    NamedMethod,
     ProtocolSpec,
     find_datasets,
     find_method,
     find_protocol,
 )
-from zslbench.runs.settings import check_known
+from zslbench.runs.presets import Preset, find_presets, preset_for
+from zslbench.runs.settings import check_known, own_presets
 from zslbench.runs.store import Store
 
 
@@ -38,36 +43,73 @@ class Request:
     device: str | None = None
     results: str | Path | None = None
     save_model: bool | str | Path = False
+    calibrate: bool = False
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """What a request names, found and loaded."""
+
+    methods: dict[MethodSpec, NamedMethod]
+    protocols: list[Protocol]
+    tasks: tuple[Task, ...]
+    device: torch.device
+    registry: Registry
+    store: Store
+
+    def sequences(self, protocol: Protocol) -> list[tuple[Task, ...]]:
+        check_fit(protocol, self.tasks)
+        return [self.tasks] if protocol.kind == "lifelong" else [(task,) for task in self.tasks]
+
+    def preset(self, given: str | None) -> str | list[Preset] | None:
+        own = own_presets(list(self.methods.values()))
+        return given if given is None or given in own else find_presets(str(given), self.store, own)
 
 
 def plan(request: Request, registry: Registry) -> list[Job]:
-    config, seeds = read_config(), seed_list(request.seeds)
-    specs: list[MethodSpec] = list(dict.fromkeys(items(request.method)))
-    methods = [find_method(spec, registry) for spec in specs]
-    protocols = list(dict.fromkeys(find_protocol(spec, registry) for spec in items(request.protocol)))
-    wanted: list[DatasetSpec] = items(config.dataset if request.dataset is None else request.dataset)
-    datasets = [dataset for spec in wanted for dataset in find_datasets(spec, registry)]
-    for option, chosen in (("method", methods), ("protocol", protocols), ("dataset", datasets)):
-        if not chosen:
-            raise ZslbenchError(f"--{option} names nothing. `zslbench list` shows the choices.")
-    check_known(methods, request.preset, request.settings)
-    device = find_device(request.device)
-    with ThreadPoolExecutor(4) as pool:  # most of the time goes to decompression, which frees the GIL
-        tasks = tuple(pool.map(Task.load, datasets))
+    request = replace(request, seeds=seed_list(request.seeds))
+    return lay_out(request, look_up(request, registry))
 
-    tested: dict[tuple[Task, ...], list[Protocol]] = {}
-    for protocol in protocols:
-        check_fit(protocol, tasks)
-        for sequence in [tasks] if protocol.kind == "lifelong" else [(task,) for task in tasks]:
-            tested.setdefault(sequence, []).append(protocol)
-    store, preset, values = Store(results_folder(request.results)), request.preset, dict(request.settings)
+
+def look_up(request: Request, registry: Registry) -> Chosen:
+    """Names are checked before any data is read."""
+    methods = {spec: find_method(spec, registry) for spec in items(request.method)}
+    protocols = list(dict.fromkeys(find_protocol(spec, registry) for spec in items(request.protocol)))
+    wanted: list[DatasetSpec] = items(read_config().dataset if request.dataset is None else request.dataset)
+    datasets = [dataset for spec in wanted for dataset in find_datasets(spec, registry)]
+    for option, named in (("method", methods), ("protocol", protocols), ("dataset", datasets)):
+        if not named:
+            raise ZslbenchError(f"--{option} names nothing. `zslbench list` shows the choices.")
+    check_known(list(methods.values()), request.settings)
+    if request.calibrate and not any(protocol.generalised for protocol in protocols):
+        raise ZslbenchError(
+            "Calibration weighs seen classes against unseen ones, so it needs a gzsl protocol."
+        )
+    store = Store(results_folder(request.results))
+    chosen = Chosen(methods, protocols, (), find_device(request.device), registry, store)
+    chosen.preset(request.preset)
+    with ThreadPoolExecutor(4) as pool:  # most of the time goes to decompression, which frees the GIL
+        return replace(chosen, tasks=tuple(pool.map(Task.load, datasets)))
+
+
+def lay_out(request: Request, chosen: Chosen) -> list[Job]:
+    tested: dict[tuple[Task, ...], list[Test]] = {}
+    for protocol in chosen.protocols:
+        for sequence in chosen.sequences(protocol):
+            tested.setdefault(sequence, []).append(Test(protocol))
+            if request.calibrate and protocol.generalised:
+                tested[sequence].append(Test(protocol, calibrated=True))
+    for task in chosen.tasks if request.calibrate else ():
+        task.validation(0)
+    presets, values, seeds = chosen.preset(request.preset), dict(request.settings), seed_list(request.seeds)
     save = request.save_model if isinstance(request.save_model, bool) else Path(request.save_model)
-    jobs = [
-        Job(spec, method.name, preset, values, sequence, tuple(shared), seed, device, registry, store, save)
-        for spec, method in zip(specs, methods, strict=True)
-        for sequence, shared in tested.items()
-        for seed in seeds
-    ]
+    jobs, where = [], (chosen.device, chosen.registry, chosen.store, save)
+    for spec, method in chosen.methods.items():
+        for sequence, tests in tested.items():
+            preset = preset_for(presets, method.name, sequence) if isinstance(presets, list) else presets
+            jobs += [
+                Job(spec, method.name, preset, values, sequence, tuple(tests), seed, *where) for seed in seeds
+            ]
     if isinstance(save, Path) and len(jobs) > 1:
         raise ZslbenchError(
             f"This trains {len(jobs)} models. Give --save-model no file, and each gets its own."

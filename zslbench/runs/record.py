@@ -16,6 +16,20 @@ class DataStamp(BaseModel):
     name: str
     digest: str
     notes: list[str]
+    published: bool = False  # whether these are a standard benchmark's own files
+
+
+class Tuning(BaseModel):
+    """How `zslbench tune` chose a preset."""
+
+    selection: Selection
+    protocol: str
+    datasets: list[str]
+    marks: list[str]  # which recognise those data sets under other names
+    trials: int
+    folds: int
+    seed: int
+    score: float
 
 
 class Stage(BaseModel):
@@ -29,7 +43,7 @@ class Record(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     format_version: Literal[1] = 1
-    id: str
+    id: str = Field(pattern=r"^[\w-]+$")
     created: AwareDatetime
     method: str
     origin: str
@@ -40,6 +54,8 @@ class Record(BaseModel):
     overrides: dict[str, Any] = {}
     settings: dict[str, Any]
     selection: Selection
+    tuning: Tuning | None = None
+    calibrated: bool = False
     protocol: str
     protocol_definition: Protocol
     datasets: list[DataStamp] = Field(min_length=1)

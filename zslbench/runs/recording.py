@@ -12,20 +12,20 @@ import torch
 
 from zslbench.data.task import Task
 from zslbench.evaluation.guard import Guard
-from zslbench.evaluation.stages import Outcome
-from zslbench.protocol import Protocol
+from zslbench.evaluation.stages import Outcome, Test
 from zslbench.runs.record import DataStamp, Record, Stage
 
 
-def identity(method: Sequence[object], protocol: Protocol | None, seed: int, tasks: Sequence[Task]) -> str:
-    """With no protocol, that of the training alone."""
-    parts = [*method, protocol and protocol.fingerprint, seed, [task.digest for task in tasks]]
+def identity(method: Sequence[object], tests: Sequence[Test], seed: int, tasks: Sequence[Task]) -> str:
+    """A run has one test. With none, this is the identity of the training alone."""
+    tested = [(test.protocol.fingerprint, test.calibrated) for test in tests]
+    parts = [*method, tested, seed, [task.digest for task in tasks]]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def make_record(outcome: Outcome, guard: Guard, **provenance: object) -> Record:
     """`provenance` holds the fields that the guard and the outcome do not know."""
-    method, protocol, names = guard.instances[0], outcome.protocol, [task.name for task in guard.tasks]
+    method, protocol, names = guard.instances[0], outcome.test.protocol, [task.name for task in guard.tasks]
     stages = [
         Stage(
             scores=dict(zip(names, scores, strict=False)),
@@ -41,9 +41,15 @@ def make_record(outcome: Outcome, guard: Guard, **provenance: object) -> Record:
         "lifelong": method.lifelong,
         "settings": method.settings.model_dump(mode="json"),
         "selection": method.selection,
+        "calibrated": outcome.test.calibrated,
         "protocol": protocol.name,
         "protocol_definition": protocol,
-        "datasets": [DataStamp(name=t.name, digest=t.digest, notes=list(t.notes)) for t in guard.tasks],
+        "datasets": [
+            DataStamp(
+                name=t.name, digest=t.digest, notes=list(t.notes), published="published" in t.data.about
+            )
+            for t in guard.tasks
+        ],
         "seed": guard.seed,
         "scores": stages[-1].scores,
         "mean": outcome.mean(),

@@ -1,9 +1,9 @@
 """The one training loop, and small blocks that any plugin may use."""
 
-from zslbench.training.graphs import together, without_graphs
 from zslbench.progress import span
 from zslbench.training.adam import Adam, held
 from zslbench.training.average import Average
+from zslbench.training.graphs import together, uncaptured
 from zslbench.training.linear import Linear, product, xavier_linear
 from zslbench.training.loop import ramp, run_epochs
 from zslbench.training.moments import Moments, Tally, precise
@@ -37,7 +37,7 @@ __all__ = [
     "span",
     "together",
     "top1",
+    "uncaptured",
     "unit",
-    "without_graphs",
     "xavier_linear",
 ]

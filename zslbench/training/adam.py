@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from zslbench.training.graphs import capturing
+
 _FUSED_ON = ("cpu", "cuda")
 
 
@@ -56,7 +58,7 @@ class Adam:
         """Take one step down `loss`. Parameters that it does not depend on are left alone."""
         live = [p for p in self.parameters if p.requires_grad]
         # What one stream saved for the backward pass must not be reused while another still reads it.
-        self.apply(live, torch.autograd.grad(loss, live, allow_unused=True, retain_graph=loss.is_cuda))
+        self.apply(live, torch.autograd.grad(loss, live, allow_unused=True, retain_graph=capturing()))
 
     @torch.no_grad()
     def apply(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:

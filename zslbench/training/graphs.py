@@ -1,5 +1,6 @@
 """Steps as CUDA graphs. These networks are so small that launching a kernel takes longer than running it."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,22 +10,28 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from zslbench.training.precision import tensor_cores
+
 A = TypeVar("A")
 B = TypeVar("B")
 Step = Callable[[Tensor, int], None]
 
 _FEWEST_STEPS = 4  # in an epoch; a capture costs about two
-_allowed = ContextVar("graphs allowed", default=True)
+_captured_at_all = ContextVar("captured", default=True)
+
+
+def graphs_wanted() -> bool:
+    return os.environ.get("ZSLBENCH_CUDA_GRAPHS", "0") not in ("", "0")
 
 
 @contextmanager
-def without_graphs() -> Iterator[None]:
-    """Call even static steps one by one, to debug them or to check that they are static."""
-    token = _allowed.set(False)
+def uncaptured() -> Iterator[None]:
+    """Call static steps one by one with the graphs' arithmetic, which shows whether they are static."""
+    token = _captured_at_all.set(False)
     try:
         yield
     finally:
-        _allowed.reset(token)
+        _captured_at_all.reset(token)
 
 
 class Replay:
@@ -35,14 +42,16 @@ class Replay:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def epoch(self, batches: Tensor, epoch: int) -> None:
-        with _tensor_cores(), _on_own_stream(batches.device):
-            first = len(batches) if len(batches) < _FEWEST_STEPS or not _allowed.get() else not self._graph
-            for batch in batches[: int(first)]:  # libraries set themselves up in the first step
+        with tensor_cores(), _on_own_stream(batches.device):
+            called = 0 if self._graph else 1  # libraries set themselves up in the first step
+            if len(batches) < _FEWEST_STEPS or not _captured_at_all.get():
+                called = len(batches)
+            for batch in batches[:called]:
                 self._step(batch, epoch)
-            if first < len(batches):
+            if called < len(batches):
                 slot = torch.empty_like(batches[0])
                 self._graph = graph = self._captured(slot, epoch)
-                for batch in batches[int(first) :]:
+                for batch in batches[called:]:
                     slot.copy_(batch)
                     graph.replay()
 
@@ -58,9 +67,13 @@ class Replay:
         return graph
 
 
+def capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
     """The results of two independent functions. In a graph they run side by side, and so do their gradients."""
-    if not (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
+    if not capturing():
         return first(), second()
     main = torch.cuda.current_stream()
     side = _stream(main.device, "side")
@@ -85,14 +98,3 @@ def _on_own_stream(device: torch.device) -> Iterator[None]:
     with torch.cuda.device(device), torch.cuda.stream(own):
         yield
     outer.wait_stream(own)
-
-
-@contextmanager
-def _tensor_cores() -> Iterator[None]:
-    """TF32 products, on the cards that have them."""
-    products = torch.backends.cuda.matmul
-    before, products.fp32_precision = products.fp32_precision, "tf32"
-    try:
-        yield
-    finally:
-        products.fp32_precision = before

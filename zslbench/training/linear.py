@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zslbench.training.precision import in_bfloat16
+
 # torch sends float32 products on x86 to MKL, which runs at under half of oneDNN's rate on AMD
 # processors. oneDNN is in the same wheel, behind the operator that torch's own compiler emits.
 _ONEDNN = (
@@ -14,12 +16,16 @@ _ONEDNN = (
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
 _WORTH_IT = 4_000_000  # multiplications; below this, oneDNN's set-up outweighs its speed
+_WORTH_CASTING = 64  # rows; with fewer, converting the weights takes what bfloat16 saves
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`, differentiable to any order."""
     if not _suits_onednn(rows, weight):
         return functional.linear(rows, weight, bias)
+    if in_bfloat16() and len(rows) >= _WORTH_CASTING and len(rows) * weight.numel() >= 4 * _WORTH_IT:
+        rough = functional.linear(rows.bfloat16(), weight.bfloat16())
+        return rough.float() if bias is None else rough.float().add_(bias)
     result: Tensor = _Product.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
     return result
 

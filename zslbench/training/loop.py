@@ -1,11 +1,12 @@
 """The training loop."""
 
-from zslbench.training.graphs import Replay, Step
 from collections.abc import Callable
 
 import torch
 
 from zslbench import progress
+from zslbench.training import precision
+from zslbench.training.graphs import Replay, Step, graphs_wanted
 from zslbench.training.memory import recycled_memory
 
 
@@ -19,24 +20,27 @@ def run_epochs(
     device: torch.device,
     after_epoch: Callable[[], None] | None = None,
     static: bool = False,
+    mixed_precision: bool = False,
 ) -> None:
     """Call `step(row numbers, epoch)` for shuffled batches that cover every row once an epoch.
 
     The row numbers are on the device, to index data that stays there, and the loop reads nothing
     back. All batches have one size: the last is filled up from the start of the shuffle.
 
-    `static` promises that within an epoch the step always runs the same tensor operations, reads no
-    value back and changes no Python state. On CUDA it is then replayed as a graph.
+    `static` promises that all of an epoch's steps run the same tensor operations, with the same Python
+    numbers, and read no value back. They can then be replayed as a CUDA graph. `mixed_precision`
+    allows the steps' large products fewer bits.
     """
     size, replay = min(batch_size, rows), Replay(step)
     for epoch in range(epochs):
         order = torch.randperm(rows, device=device)
         batches = torch.cat([order, order[: -rows % size]]).view(-1, size)
-        if static and batches.is_cuda:
-            replay.epoch(batches, epoch)
-        else:
-            for batch in batches:
-                step(batch, epoch)
+        with precision.mixed_precision(mixed_precision):
+            if static and batches.is_cuda and graphs_wanted():
+                replay.epoch(batches, epoch)
+            else:
+                for batch in batches:
+                    step(batch, epoch)
         if after_epoch:
             after_epoch()
         progress.report((epoch + 1) / epochs)

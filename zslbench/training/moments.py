@@ -41,11 +41,11 @@ class Tally:
     """Adds up Moments a chunk at a time.
 
     Products are fast in float32, and accurate there once the first chunk's mean is taken out. Only
-    the Gram matrix's upper half is computed.
+    the Gram matrix's upper half is computed, and without `gram` it is left empty.
     """
 
-    def __init__(self, classes: int) -> None:
-        self._classes = classes
+    def __init__(self, classes: int, gram: bool = True) -> None:
+        self._classes, self._with_gram = classes, gram
         self._centre: Tensor | None = None
 
     def add(self, rows: Tensor, labels: Tensor) -> None:
@@ -56,13 +56,15 @@ class Tally:
             self._centre = rows.mean(0)
             zeros = precise(self._centre).new_zeros
             self._about_centre = Moments(
-                zeros(self._classes), zeros(self._classes, width), zeros(width, width)
+                zeros(self._classes), zeros(self._classes, width), zeros([width * self._with_gram] * 2)
             )
         total, offsets = self._about_centre, rows - self._centre
         present, places = labels.unique(return_inverse=True)
         sums = precise(rows.new_zeros(len(present), width).index_add_(0, places, offsets))
         total.sums.index_add_(0, present.to(sums.device), sums)
         total.counts.add_(precise(labels.bincount(minlength=self._classes)))
+        if not self._with_gram:
+            return
         columns = torch.cat([part.T for part in offsets.split(64)], dim=1)  # in pieces that fit the cache
         for start in range(0, width, _BAND):
             band = product(columns[start : start + _BAND], columns[start:])
@@ -73,5 +75,6 @@ class Tally:
             raise ValueError("no rows were added")
         total, centre = self._about_centre, precise(self._centre)
         gram, offset = total.gram.triu().add_(total.gram.triu(1).T), total.sums.sum(0)
-        gram.addr_(offset + total.counts.sum() * centre, centre).addr_(centre, offset)
+        if self._with_gram:
+            gram.addr_(offset + total.counts.sum() * centre, centre).addr_(centre, offset)
         return Moments(total.counts.clone(), torch.addr(total.sums, total.counts, centre), gram)

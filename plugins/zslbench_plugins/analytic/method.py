@@ -1,12 +1,12 @@
 """Learning a task from its statistics, and scoring by what is kept."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
-from zslbench import Classes, Method, Scorer, Train
+from zslbench import Classes, Method, Range, Scorer, Train
 from zslbench.training import Moments, log_probabilities, span, unit
 from zslbench_plugins.analytic.evidence import Clue, Evidence, Located, measured
 from zslbench_plugins.analytic.gate import task_gate
@@ -26,6 +26,11 @@ class Learned(NamedTuple):
 class Analytic(Method):
     lifelong = True
     settings: AnalyticSettings = AnalyticSettings()
+    search_space: ClassVar = {
+        "power": Range(0.25, 1),
+        "damping": Range(0.1, 10, log=True),
+        "sharing": Range(0.1, 10, log=True, later_tasks=True),
+    }
 
     def __init__(self) -> None:
         self.tasks: list[Learned] = []

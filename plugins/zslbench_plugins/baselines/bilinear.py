@@ -7,7 +7,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from zslbench import Classes, Scorer, Train
+from zslbench import Classes, Range, Scorer, Train
 from zslbench.training import Adam, Scaled, Standard, product, unit
 from zslbench_plugins.baselines.early_stopping import EarlyStopping, Step, StoppingSettings
 
@@ -24,6 +24,7 @@ class BilinearSettings(StoppingSettings):
 
 class Bilinear(EarlyStopping):
     settings: BilinearSettings = BilinearSettings()
+    search_space: ClassVar = {"learning_rate": Range(3e-4, 0.1, log=True), "margin": Range(0.1, 10, log=True)}
     presets: ClassVar = {
         "paper": {},
         "fast": {"epochs": 30, "batch_size": 256, "learning_rate": 3e-3},

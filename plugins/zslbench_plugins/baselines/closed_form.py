@@ -15,7 +15,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from zslbench import Classes, Method, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Scorer, Settings, Train
 from zslbench.training import (
     Fold,
     Moments,
@@ -66,6 +66,8 @@ class ClosedForm(Method):
     names: ClassVar[tuple[str, ...]] = ("penalty",)
     """The settings that are searched for where they are None."""
 
+    needs_gram: ClassVar[bool] = True
+
     @abstractmethod
     def grams(self, moments: Moments, semantics: Tensor) -> tuple[Tensor, Tensor | None]:
         """The Gram matrices of the class vectors and, if W depends on it, of the features."""
@@ -97,7 +99,7 @@ class ClosedForm(Method):
         fixed = [getattr(self.settings, name) for name in self.names]
         folds = [] if all(fixed) else list(class_folds(train, self.settings.folds))
         groups = [fold.held for fold in folds] or [train.classes.seen]
-        tallies = [Tally(len(semantics)) for _ in groups]
+        tallies = [Tally(len(semantics), self.needs_gram) for _ in groups]
         for features, labels in train.chunks():  # one pass serves the folds and the final fit
             rows = self.scaled(features)
             for tally, group in zip(tallies, groups, strict=True):
@@ -170,6 +172,10 @@ class Eszsl(ClosedForm):
 
     settings: EszslSettings = EszslSettings()
     names = ("feature_penalty", "semantic_penalty")
+    search_space: ClassVar = {
+        "feature_penalty": Range(1e-2, 1e6, log=True),
+        "semantic_penalty": Range(1e-4, 1e3, log=True),
+    }
 
     def grams(self, moments: Moments, semantics: Tensor) -> tuple[Tensor, Tensor]:
         return semantics.T @ semantics, moments.gram
@@ -196,6 +202,7 @@ class Sae(ClosedForm):
     """Kodirov et al., 2017: TT'W + lambda W XX' = (1 + lambda) TX', then the cosine in either space."""
 
     settings: SaeSettings = SaeSettings()
+    search_space: ClassVar = {"penalty": Range(1e-3, 1e3, log=True), "space": ("feature", "semantic")}
 
     def scaled(self, features: Tensor) -> Tensor:
         return unit(features)
@@ -222,6 +229,8 @@ class Rrzsl(ClosedForm):
     """Shigeto et al., 2015: W = (TT' + lambda I)^-1 TX' on centred data, then the nearest prototype."""
 
     settings: PenaltySettings = PenaltySettings()
+    search_space: ClassVar = {"penalty": Range(1e-3, 1e4, log=True)}
+    needs_gram = False
 
     def prepare(self, train: Train) -> None:
         shares = train.labels.bincount() / len(train.labels)

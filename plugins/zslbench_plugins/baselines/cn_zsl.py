@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zslbench import Classes, Method, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Scorer, Settings, Train
 from zslbench.training import Adam, Linear, Scaled, product, run_epochs, unit
 
 
@@ -46,6 +46,12 @@ class ClassNorm(nn.Module):
 
 class CnZsl(Method):
     settings: CnZslSettings = CnZslSettings()
+    search_space: ClassVar = {
+        "learning_rate": Range(1e-4, 5e-3, log=True),
+        "weight_decay": Range(1e-6, 1e-2, log=True),
+        "logit_scale": Range(10, 60, log=True),
+        "seen_scale": Range(0.8, 1),
+    }
     presets: ClassVar = {
         "paper": {},
         "fast": {"epochs": 20, "width": 512},
@@ -74,7 +80,12 @@ class CnZsl(Method):
             optimiser.minimise(functional.cross_entropy(logits, train.labels[batch]))
 
         run_epochs(
-            step, len(features), epochs=settings.epochs, batch_size=settings.batch_size, device=self.device, static=True
+            step,
+            len(features),
+            epochs=settings.epochs,
+            batch_size=settings.batch_size,
+            device=self.device,
+            static=True,
         )
         self.network.eval()
 

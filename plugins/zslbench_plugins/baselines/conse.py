@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from zslbench import Classes, Method, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Scorer, Settings, Train
 from zslbench.training import Scaled, Standard, cosine, fit_softmax, product, unit
 
 
@@ -24,6 +24,7 @@ def combination(logits: Tensor, semantics: Tensor, top: int) -> Tensor:
 
 class Conse(Method):
     settings: ConseSettings = ConseSettings()
+    search_space: ClassVar = {"learning_rate": Range(1e-4, 0.1, log=True), "top": Range(2, 50, log=True)}
     presets: ClassVar = {
         "paper": {},
         "fast": {"epochs": 20, "batch_size": 256, "learning_rate": 1e-2},

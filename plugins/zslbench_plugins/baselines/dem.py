@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zslbench import Classes, Scorer, Train
+from zslbench import Classes, Range, Scorer, Train
 from zslbench.training import Adam, Linear, Scaled, closeness, unit
 from zslbench_plugins.baselines.early_stopping import EarlyStopping, Step, StoppingSettings
 
@@ -21,6 +21,10 @@ class DemSettings(StoppingSettings):
 
 class Dem(EarlyStopping):
     settings: DemSettings = DemSettings()
+    search_space: ClassVar = {
+        "learning_rate": Range(5e-5, 5e-3, log=True),
+        "weight_decay": Range(1e-6, 1e-2, log=True),
+    }
     presets: ClassVar = {
         "paper": {},
         "fast": {"epochs": 30, "batch_size": 256, "learning_rate": 1e-3, "width": 800},

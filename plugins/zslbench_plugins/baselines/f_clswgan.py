@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zslbench import Classes, Method, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Samples, Scorer, Settings, Train
 from zslbench.training import (
     Adam,
     Average,
@@ -33,6 +33,7 @@ class FClsWganSettings(Settings):
     epochs: PositiveInt = 56
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 1e-4
+    mixed_precision: bool = False
     width: PositiveInt = 4096
     centred_length: PositiveFloat | None = None
     averaging: float = Field(default=1.0, gt=0, le=1)  # the latest step's share in the generator that is kept
@@ -49,7 +50,12 @@ class FClsWganSettings(Settings):
 # A briefly trained generator's samples are easy to tell from real ones, and a softmax given both
 # learns just that. The short presets therefore generate the seen classes too.
 _SHORT = {"learning_rate": 3e-3, "width": 256, "critic_steps": 2, "centred_length": 3, "seen_samples": 50}
-_SHORT |= {"classifier_epochs": 10, "classifier_learning_rate": 3e-3, "averaging": 0.01}
+_SHORT |= {
+    "classifier_epochs": 10,
+    "classifier_learning_rate": 3e-3,
+    "averaging": 0.01,
+    "mixed_precision": True,
+}
 
 
 def _layer(inputs: int, outputs: int) -> Linear:
@@ -100,6 +106,12 @@ class Critic(nn.Module):
 
 class FClsWgan(Method):
     settings: FClsWganSettings = FClsWganSettings()
+    search_space: ClassVar = {
+        "learning_rate": Range(5e-5, 5e-3, log=True),
+        "classification_weight": Range(1e-3, 1, log=True),
+        "unseen_samples": Range(50, 600, log=True),
+        "classifier_learning_rate": Range(3e-4, 1e-2, log=True),
+    }
     presets: ClassVar = {
         "paper": {},
         "fast": _SHORT | {"epochs": 30, "batch_size": 128, "unseen_samples": 150},
@@ -148,6 +160,7 @@ class FClsWgan(Method):
                 batch_size=settings.batch_size,
                 device=self.device,
                 static=True,
+                mixed_precision=settings.mixed_precision,
             )
 
     @torch.no_grad()
@@ -159,6 +172,10 @@ class FClsWgan(Method):
             features, labels = torch.cat([self.real[0], features]), torch.cat([self.real[1], labels])
         classifier = self._softmax(features, labels, len(classes.seen))
         return lambda features: log_probabilities(classifier(self.scale(features)))
+
+    def samples(self, train: Train) -> Samples:
+        generated = self.generator(self._described(train.classes)[train.labels])
+        return {"real": (self.scale(train.features), train.labels), "generated": (generated, train.labels)}
 
     def _described(self, classes: Classes) -> Tensor:
         length, semantics = self.settings.centred_length, unit(classes.semantics)

@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from zslbench import Classes, Method, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Scorer, Settings, Train
 from zslbench.training import Scaled, precise, product, span, unit
 
 _MOST_RIVALS = 200  # wrong classes paired with each class, which keeps memory linear in the classes
@@ -67,6 +67,7 @@ def linear_svm(rows: Tensor, signs: Tensor, cost: float, start: Tensor) -> Tenso
 
 class Sse(Method):
     settings: SseSettings = SseSettings()
+    search_space: ClassVar = {"smoothing": Range(0.01, 10, log=True), "svm_cost": Range(0.1, 1000, log=True)}
     presets: ClassVar = {
         "paper": {},
         "fast": {"rounds": 0, "smoothing": 0.1},

@@ -87,7 +87,9 @@ class Alignment:
 
         return torch.add(
             *together(
-                lambda: reconstruction(self.image.decoder, features, from_image, from_semantic, weights.cross),
+                lambda: reconstruction(
+                    self.image.decoder, features, from_image, from_semantic, weights.cross
+                ),
                 rest,
             )
         )
@@ -117,4 +119,12 @@ class Alignment:
                 after_step()
 
         rows, device = len(self.features), self.features.device
-        run_epochs(step, rows, epochs=settings.epochs, batch_size=settings.batch_size, device=device, static=True)
+        run_epochs(
+            step,
+            rows,
+            epochs=settings.epochs,
+            batch_size=settings.batch_size,
+            device=device,
+            static=True,
+            mixed_precision=settings.mixed_precision,
+        )

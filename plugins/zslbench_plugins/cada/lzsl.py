@@ -1,15 +1,17 @@
 """Lifelong Zero-Shot Learning (Wei et al., 2020): selective retraining and distillation."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 from torch import Tensor
 
+from zslbench import Range
 from zslbench.training import Scaled, held, span
 from zslbench_plugins.cada import selection
 from zslbench_plugins.cada.alignment import Alignment, Penalty
 from zslbench_plugins.cada.networks import Gaussian
 from zslbench_plugins.cada.sequential import Sft
-from zslbench_plugins.cada.settings import LzslSettings
+from zslbench_plugins.cada.settings import SEARCH_SPACE, LzslSettings
 
 
 def distillation(student: Gaussian, teacher: Gaussian) -> Tensor:
@@ -21,6 +23,7 @@ class Lzsl(Sft):
     """A later task trains twice: with most of the image encoder held, then with its selected weights."""
 
     settings: LzslSettings = LzslSettings()
+    search_space: ClassVar = SEARCH_SPACE | {"distillation": Range(0.1, 10, log=True, later_tasks=True)}
     frozen_share = 0.0
 
     def align(self, alignment: Alignment) -> None:
@@ -77,3 +80,4 @@ class LzslSr(Lzsl):
     """Selective retraining alone."""
 
     settings = LzslSettings(distillation=0)
+    search_space = SEARCH_SPACE

@@ -6,11 +6,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from zslbench import Cache, Classes, Method, Scorer, Train
+from zslbench import Cache, Classes, Method, Samples, Scorer, Train
 from zslbench.training import Linear, MinMax, Scaled, fit_softmax, log_probabilities
 from zslbench_plugins.cada.alignment import Alignment
 from zslbench_plugins.cada.networks import Encoder, Vae
-from zslbench_plugins.cada.settings import PRESETS, CadaSettings
+from zslbench_plugins.cada.settings import PRESETS, SEARCH_SPACE, CadaSettings
 
 
 @dataclass
@@ -31,6 +31,7 @@ class CadaVae(Method):
 
     settings: CadaSettings = CadaSettings()
     presets: ClassVar = PRESETS
+    search_space: ClassVar = SEARCH_SPACE
 
     def __init__(self) -> None:
         self.memories: dict[int, Memory] = {}
@@ -67,6 +68,13 @@ class CadaVae(Method):
             memory.classifiers[key] = self._classifier(memory, classes)
         classifier, encoder = memory.classifiers[key], self.image.encoder
         return lambda rows: log_probabilities(classifier(encoder.mean(encoder.hidden(memory.scale(rows)))))
+
+    def samples(self, train: Train) -> Samples:
+        """Images' latents beside those that are replayed from their classes' vectors."""
+        memory, labels = self.memories[train.classes.task], train.labels
+        replayed = memory.semantic_encoder.forward(train.classes.semantics).rows(labels)
+        real = self.image.encoder.forward(memory.scale(train.features)).mean
+        return {"real": (real, labels), "generated": (replayed.sample(self.settings.sampling), labels)}
 
     @torch.no_grad()
     def _image_latents(self, features: Scaled, labels: Tensor) -> Tensor:

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from zslbench import Range
 from zslbench_plugins.cada.alignment import Alignment
 from zslbench_plugins.cada.model import CadaVae
 from zslbench_plugins.cada.networks import Gaussian, Vae
-from zslbench_plugins.cada.settings import PRESETS, PenaltySettings, SequentialSettings
+from zslbench_plugins.cada.settings import PRESETS, SEARCH_SPACE, PenaltySettings, SequentialSettings
 
 
 class Base(CadaVae):
@@ -36,6 +37,7 @@ class L2(Sft):
 
     settings: PenaltySettings = PenaltySettings()
     presets = _presets(30)
+    search_space: ClassVar = SEARCH_SPACE | {"penalty": Range(1e-3, 300, log=True, later_tasks=True)}
     distance: ClassVar = staticmethod(functional.mse_loss)
 
     def align(self, alignment: Alignment) -> None:

@@ -4,13 +4,14 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from zslbench import Settings
+from zslbench import Range, Settings
 
 
 class CadaSettings(Settings):
     epochs: PositiveInt = 100
     batch_size: PositiveInt = 50
     learning_rate: PositiveFloat = 1.5e-4
+    mixed_precision: bool = False
     latent_size: PositiveInt = 64
     image_encoder_width: PositiveInt = 1560
     image_decoder_width: PositiveInt = 1660
@@ -44,11 +45,23 @@ class LzslSettings(SequentialSettings):
 def _short(width: int, **rest: float) -> dict[str, object]:
     networks = ("image_encoder", "image_decoder", "semantic_encoder", "semantic_decoder")
     classifier = {"classifier_epochs": 20, "classifier_batch_size": 512, "classifier_learning_rate": 1e-2}
-    return {**{f"{network}_width": width for network in networks}, **classifier, **rest}
+    return {
+        **{f"{network}_width": width for network in networks},
+        **classifier,
+        "mixed_precision": True,
+        **rest,
+    }
 
 
 PRESETS = {
     "paper": {},
     "fast": _short(512, epochs=30, batch_size=128, learning_rate=7e-4),
     "small": _short(256, epochs=40, batch_size=128, learning_rate=1e-3),
+}
+SEARCH_SPACE = {
+    "learning_rate": Range(1e-4, 3e-3, log=True),
+    "kl_weight": Range(0.05, 1, log=True),
+    "cross_weight": Range(0.5, 8, log=True),
+    "alignment_weight": Range(1, 30, log=True),
+    "unseen_samples": Range(200, 1200, log=True),
 }

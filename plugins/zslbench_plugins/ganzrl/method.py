@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from zslbench import Classes, Method, Scorer, Train
+from zslbench import Cache, Classes, Method, Samples, Scorer, Train
 from zslbench.training import (
     Adam,
     MinMax,
@@ -24,12 +25,19 @@ from zslbench.training import (
 from zslbench_plugins.ganzrl import losses
 from zslbench_plugins.ganzrl.cgan import Cgan
 from zslbench_plugins.ganzrl.embedding import Embedding
-from zslbench_plugins.ganzrl.settings import PRESETS, GanzrlSettings
+from zslbench_plugins.ganzrl.settings import (
+    COMPOUND_SPACE,
+    EMBEDDING_SPACE,
+    PRESETS,
+    SAME_SPACE,
+    GanzrlSettings,
+)
 
 
 class Ganzrl(Method):
     settings: GanzrlSettings = GanzrlSettings()
     presets: ClassVar = PRESETS
+    search_space: ClassVar = EMBEDDING_SPACE | SAME_SPACE | COMPOUND_SPACE
 
     def fit(self, train: Train) -> None:
         settings, labels = self.settings, train.labels
@@ -66,17 +74,17 @@ class Ganzrl(Method):
                 fake = gan.sample(semantics[partners].lerp(semantics[own], settings.alpha).flatten(0, 1))
                 optimiser.minimise(self._compound_loss(real, fake, semantics, own, partners))
 
-        rows, size, early = len(features), settings.batch_size, 0.3 if gan else 0
+        rows, early = len(features), 0.3 if gan else 0
+        loop = partial(run_epochs, rows=rows, batch_size=settings.batch_size, device=self.device, static=True)
         with span(0, early):
-            run_epochs(
-                gan_step, rows, epochs=settings.gan_epochs if gan else 0, batch_size=size, device=self.device, static=True
-            )
+            loop(gan_step, epochs=settings.gan_epochs if gan else 0, mixed_precision=settings.mixed_precision)
         with span(early, 1):
-            run_epochs(step, rows, epochs=settings.epochs, batch_size=size, device=self.device, static=True)
+            loop(step, epochs=settings.epochs, mixed_precision=settings.mixed_precision)
         self.image.settle(features[at_most(20_000, torch.arange(rows, device=self.device))] - self.mean)
         if self.semantic:
             self.semantic.settle(semantics)
         self.figures = {"generated_top1": self._generated_top1(gan, train, semantics)} if gan else {}
+        self.generators = Cache({"average": gan.average.network} if gan else {})  # for `samples` alone
 
     def scorer(self, classes: Classes) -> Scorer:
         semantics = self._described(classes)
@@ -84,6 +92,22 @@ class Ganzrl(Method):
 
     def diagnostics(self) -> Mapping[str, float]:
         return self.figures
+
+    def samples(self, train: Train) -> Samples:
+        """In the common space. A compound sample mixes its class with the previous one."""
+        labels, semantics, generator = (
+            train.labels,
+            self._described(train.classes),
+            self.generators.get("average"),
+        )
+        own, features = labels.unique(), {"real": self.scale(train.features)}
+        if generator and self.settings.same:
+            features["generated"] = generator(semantics[labels])
+        if generator and self.settings.compound:
+            partners = own.roll(1)[torch.searchsorted(own, labels)]
+            features["compound"] = generator(semantics[partners].lerp(semantics[labels], self.settings.alpha))
+        found = {kind: (unit(self.image(rows - self.mean)), labels) for kind, rows in features.items()}
+        return found | {"class": (unit(self.semantic(semantics) if self.semantic else semantics)[own], own)}
 
     def _described(self, classes: Classes) -> Tensor:
         return self.centre(classes.semantics) * math.sqrt(classes.semantics.shape[1])
@@ -129,13 +153,16 @@ class GanzrlIr(Ganzrl):
 
 class GanzrlSs(Ganzrl):
     settings = GanzrlSettings(compound=False)
+    search_space = EMBEDDING_SPACE | SAME_SPACE
 
 
 class GanzrlSc(Ganzrl):
     settings = GanzrlSettings(same=False)
+    search_space = EMBEDDING_SPACE | COMPOUND_SPACE
 
 
 class GanzrlPlain(Ganzrl):
     """Equation 3 alone."""
 
     settings = GanzrlSettings(same=False, compound=False)
+    search_space = EMBEDDING_SPACE

@@ -18,15 +18,16 @@ class Glyphs(Dataset):
 
     def load(self) -> Data:
         with (files(__name__) / f"{self.script}.npz").open("rb") as file, np.load(file) as stored:
-            parts = stored["parts"]
+            parts, images = stored["parts"], stored["images"]
             return Data(
-                direction_histograms(stored["images"]),
+                direction_histograms(images),
                 stored["labels"],
                 parts / np.sqrt(parts.sum(axis=1, keepdims=True)),
                 stored["trainval"],
                 stored["test_seen"],
                 stored["test_unseen"],
                 stored["characters"].tolist(),
+                images=images,
             )
 
 

@@ -1,0 +1,49 @@
+"""A lifelong run after its last finished stage, so that a broken one need not start again."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+
+from zslbench.data.store import opened
+from zslbench.errors import ZslbenchError
+from zslbench.evaluation.stages import Evaluation
+from zslbench.files import atomically
+from zslbench.models.exact import ExactDecoder, ExactEncoder
+from zslbench.models.file import as_bytes, read_array, read_instances, write_instances
+
+FORMAT_VERSION = 1
+
+
+def write_checkpoint(path: Path, evaluation: Evaluation) -> None:
+    """Raises ZslbenchError if the method holds something that would not come back as it is."""
+    found = [(outcome.seconds, outcome.scores, outcome.diagnostics) for outcome in evaluation.outcomes]
+    state = {"stages": len(evaluation.guard.tasks), "offsets": evaluation.guard.offsets, "found": found}
+    # Through a Python file, since HDF5's own driver can crash the process when the disk is full.
+    with atomically(path) as partial, partial.open("w+b") as raw, h5py.File(raw, "w") as file:
+        file.attrs.update(kind="checkpoint", format_version=FORMAT_VERSION)
+        file["state"] = as_bytes(json.dumps(state))
+        write_instances(file, "instances", evaluation.guard, ExactEncoder)
+        if evaluation.rehearsal:
+            write_instances(file, "rehearsal", evaluation.rehearsal, ExactEncoder)
+
+
+def keep_checkpoint(path: Path, evaluation: Evaluation) -> None:
+    """A checkpoint only saves time, so a run goes on without one."""
+    with suppress(ZslbenchError, OSError, RuntimeError, RecursionError):
+        write_checkpoint(path, evaluation)
+
+
+def read_checkpoint(path: Path, evaluation: Evaluation) -> None:
+    """Bring a new evaluation to where the saved one stood. After an error it is of no further use."""
+    with opened(path, "checkpoint", FORMAT_VERSION) as file:
+        state = json.loads(read_array(file, "state").tobytes())
+        guard, rehearsal, stages = evaluation.guard, evaluation.rehearsal, state["stages"]
+        guard.tasks, guard.offsets = list(evaluation.tasks[:stages]), state["offsets"]
+        read_instances(file, "instances", guard, ExactDecoder)
+        if rehearsal:
+            rehearsal.tasks = evaluation.stand_ins[:stages]
+            read_instances(file, "rehearsal", rehearsal, ExactDecoder)
+        for outcome, found in zip(evaluation.outcomes, state["found"], strict=True):
+            outcome.seconds, outcome.scores, outcome.diagnostics = found

@@ -1,0 +1,55 @@
+"""Conformance checks for a method, to run under pytest or with `zslbench plugin check`.
+
+@pytest.mark.parametrize("check", zslbench.testing.CHECKS)
+def test_conforms(check):
+    zslbench.testing.check_method("mine", check)
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from zslbench.devices import find_device
+from zslbench.errors import ZslbenchError, blamed, unknown
+from zslbench.evaluation.randomness import streams_restored
+from zslbench.kit import checks
+from zslbench.kit.subject import Subject
+from zslbench.registry import Registry
+from zslbench.runs.lookup import MethodSpec, find_method
+
+CHECKS: dict[str, str] = {name: check.__doc__ or "" for name, check in checks.CHECKS.items()}
+"""Each check's name, and what it asks."""
+
+
+class Finding(NamedTuple):
+    method: str
+    check: str
+    fault: str | None  # None if it passed
+
+
+def findings(
+    method: MethodSpec, names: Iterable[str] = CHECKS, *, preset: str | None = None, device: str | None = None
+) -> Iterator[Finding]:
+    """Run the named checks. The default preset is `small` or `fast`, if the method has one."""
+    subject = Subject(find_method(method, Registry.discover()), preset, find_device(device))
+    for name in names:
+        if name not in CHECKS:
+            raise unknown("check", name, CHECKS)
+        fault = None
+        try:
+            with blamed(f"{subject.method.name} fails {name}"), streams_restored(subject.device):
+                checks.CHECKS[name](subject)
+        except ZslbenchError as error:
+            fault = str(error)
+        yield Finding(subject.method.name, name, fault)
+
+
+def check_method(
+    method: MethodSpec, *names: str, preset: str | None = None, device: str | None = None
+) -> None:
+    """Raise AssertionError if the method fails any of the named checks, or of all."""
+    if faults := [
+        found.fault
+        for found in findings(method, names or CHECKS, preset=preset, device=device)
+        if found.fault
+    ]:
+        raise AssertionError("\n".join(faults))
