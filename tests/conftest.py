@@ -42,7 +42,7 @@ def cli():
     def invoke(line, code=0):
         result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
         assert result.exit_code == code, result.output
-        if "json" in line:
+        if "--json" in line or "--format json" in line:
             result.data = json.loads(result.stdout) if result.stdout else None
         return result
 

@@ -7,6 +7,7 @@ from scipy.io import savemat
 import zslbench
 from zslbench import Classes, Data, Dataset, Method, Train
 
+METHODS = zslbench.plugins().query("kind == 'method' and package == 'zslbench'")["name"].tolist()
 PROTOCOLS = ["zsl", "retrieval", "gzsl", "lifelong-gzsl", "lifelong-gzsl-agnostic"]
 
 NEAREST = """\

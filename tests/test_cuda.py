@@ -3,8 +3,7 @@
 import pytest
 import torch
 
-from support import run, two_tasks
-from test_methods import METHODS
+from support import METHODS, run, two_tasks
 from zslbench.training import uncaptured
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no card")

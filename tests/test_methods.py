@@ -5,10 +5,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-import zslbench
-from support import PROTOCOLS, Given, make_data, run, two_tasks
+from support import METHODS, PROTOCOLS, Given, make_data, run, two_tasks
 
-METHODS = zslbench.plugins().query("kind == 'method' and package == 'zslbench'")["name"].tolist()
 FLOORS = {"zsl": ("top1", 55), "retrieval": ("map", 55)}  # chance is 20 and 24; for H it is under 5
 DEVICES = [
     "cpu",

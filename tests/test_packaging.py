@@ -16,7 +16,7 @@ def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(workspace):
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         wheel.extractall("installed")
         modules = [name for name in wheel.namelist() if name.endswith(".py")]
-    folders = ("zslbench", "plugins", "protocols", "leaderboards")
+    folders = ("zslbench", "plugins", "protocols", "leaderboards", "studies")
     assert len(modules) == sum(len(list((source / folder).rglob("*.py"))) for folder in folders)
 
     # -S leaves out the editable install; its metadata is shadowed by the wheel's.

@@ -60,7 +60,9 @@ def test_a_package_adds_a_method_a_data_set_and_a_protocol(project, install, cli
     assert (row["method"], row["dataset"], row["protocol"], row["hit@2"]) == ("mine", "toy", "top2", 100)
 
 
-@pytest.mark.parametrize("line", ["--help", "run --help", "list", "leaderboard --quoted"])
+@pytest.mark.parametrize(
+    "line", ["--help", "run --help", "list", "leaderboard --quoted --reference", "status"]
+)
 def test_rule_9_light_commands_import_nothing_heavy(project, install, cli, process, line):
     install("heavy", HOOKS.format(name="mine", target="nearest:Nearest"))
     cli("run --method nearest.py --protocol zsl --dataset A")

@@ -102,7 +102,7 @@ def samples(board: Board, detailed: Detailed) -> Figure | None:
                 c=colours[mine],
                 marker=marker,
                 alpha=alpha,
-                lw=marker == "x",
+                lw=float(marker == "x"),
             )
             entries[kind.decode()] = Line2D([], [], marker=marker, ls="", color="#555555")
         for label, colour in dict(zip(labels, colours, strict=True)).items():

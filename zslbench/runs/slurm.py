@@ -42,6 +42,7 @@ def submit(sweep: Sweep, jobs: Mapping[int, LoadedJob], at_once: int | None) -> 
         cpus_per_task=asked.cpus,
         array_parallelism=at_once or _ARRAY_SIZE,
         stderr_to_stdout=True,
+        signal_delay_s=10,  # before the time is up, submitit ends the job with a traceback
         additional_parameters=asked.options,
         **{key: value for key, value in given.items() if value},
     )
