@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from zslbench.cli.options import images_option, method_filter, view_options
+from zslbench.collector import collector_paused
 
 
 @click.command()
@@ -19,6 +20,7 @@ from zslbench.cli.options import images_option, method_filter, view_options
     default="table",
 )
 @images_option
+@collector_paused()
 def leaderboard(form: str, images: str, **view: Any) -> None:
     """Rank the finished runs, as mean and spread over seeds."""
     from zslbench.reports.formats import report_as

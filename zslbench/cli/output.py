@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import json
 import os
 import sys
@@ -11,12 +13,22 @@ from typing import TYPE_CHECKING
 
 import click
 
+from zslbench.collector import collector_paused
+
 if TYPE_CHECKING:
     from pathlib import Path
 
     from zslbench.registry import Registry
     from zslbench.runs.ledger import Standing
     from zslbench.runs.record import Record
+
+
+def import_torch() -> None:
+    """Quickly, and so that the collector never looks through its objects again, not even at exit."""
+    if "torch" not in sys.modules:
+        with collector_paused():
+            importlib.import_module("torch")
+            gc.freeze()
 
 
 def print_json(value: object) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 import click
 
 from zslbench.cli.options import device_option, json_option
-from zslbench.cli.output import prints_to_stderr
+from zslbench.cli.output import import_torch, prints_to_stderr
 
 
 @click.command()
@@ -38,6 +38,7 @@ def predict(
 
     INPUTS are images, folders of images, or files of features.
     """
+    import_torch()
     from zslbench.models import predict as models
     from zslbench.reports.terminal import progress_bar, say
 

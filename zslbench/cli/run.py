@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from zslbench.cli.options import jobs_option, json_option, request_options
-from zslbench.cli.output import print_records, saved_and_reused, working
+from zslbench.cli.output import import_torch, print_records, saved_and_reused, working
 
 
 @click.command()
@@ -22,6 +22,7 @@ def run(jobs: int, save_model: str | None, as_json: bool, **asked: Any) -> None:
 
     The default data set is glyphs.
     """
+    import_torch()
     from zslbench.reports.terminal import say
     from zslbench.runs.executor import execute
     from zslbench.runs.plan import Request, plan

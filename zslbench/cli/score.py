@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from zslbench.cli.options import json_option, results_option
-from zslbench.cli.output import print_records
+from zslbench.cli.output import import_torch, print_records
 
 
 @click.command()
@@ -36,6 +36,7 @@ def score(
     SCORES is a table with a row identifier and a column for each class, or an NPZ file with the
     arrays scores, rows and classes. Larger scores are better.
     """
+    import_torch()
     from zslbench.runs.external import Submission, judge
 
     submission = Submission(scores, dataset, protocol, name, seed, chosen_on_test, results)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from zslbench.cli.options import device_option, json_option, study_options
-from zslbench.cli.output import print_records, print_standings, saved_and_reused, working
+from zslbench.cli.output import import_torch, print_records, print_standings, saved_and_reused, working
 
 
 @click.command()
@@ -34,6 +34,7 @@ def sweep(
 
     STUDY is a TOML file or a name from `zslbench list`. Finished runs are reused, and failed ones tried again.
     """
+    import_torch()
     from zslbench.reports.study import write_summary
     from zslbench.reports.terminal import say, show
     from zslbench.runs.campaign import Campaign

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import click
 
 from zslbench.cli.options import jobs_option, json_option, request_options
-from zslbench.cli.output import print_json, working
+from zslbench.cli.output import import_torch, print_json, working
 
 
 @click.command()
@@ -40,6 +40,7 @@ def tune(
 
     A repeated command goes on from its last finished trial.
     """
+    import_torch()
     from zslbench.reports.terminal import show
     from zslbench.reports.tuning import tuning_table
     from zslbench.runs import tuning

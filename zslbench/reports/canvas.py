@@ -56,7 +56,7 @@ def rendered(drawn: Figure, form: str) -> bytes:
     """The same figure always gives the same bytes."""
     content = io.BytesIO()
     dates = {key: None for own, key in (("svg", "Date"), ("pdf", "CreationDate")) if own == form}
-    with matplotlib.rc_context({"svg.hashsalt": "zslbench", "pdf.fonttype": 42}):
+    with matplotlib.rc_context({"svg.hashsalt": "zslbench", "svg.fonttype": "none", "pdf.fonttype": 42}):
         drawn.savefig(content, format=form, dpi=150, metadata=dates)
     return content.getvalue()
 

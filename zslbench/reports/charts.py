@@ -26,16 +26,22 @@ def cost(board: Board) -> Figure | None:
         axes.errorbar(
             values, means, [score.std or 0 for score in scores], fmt="none", ecolor="#bbbbbb", zorder=0
         )
-        axes.scatter(values, means, 130, colours, edgecolors="white", linewidths=0.5)
-        for row, x, y in reversed(list(zip(rows, values, means, strict=True))):
+        for row, x, y, colour in reversed(list(zip(rows, values, means, colours, strict=True))):
+            disc = {
+                "boxstyle": "circle,pad=0.25",
+                "facecolor": colour,
+                "edgecolor": "white",
+                "linewidth": 0.5,
+            }
             axes.text(
                 x,
                 y,
                 str(row.rank),
-                size=6.5,
+                size=7,
                 color="white",
                 ha="center",
-                va="center_baseline",
+                va="center",
+                bbox=disc,
                 in_layout=False,
             )
         axes.set(xscale="log", xlim=(min(values) / 1.8, max(values) * 1.8), ymargin=0.08)
@@ -56,9 +62,10 @@ def forgetting(board: Board) -> Figure | None:
     if count < 2:
         return None
     drawn, axes = panels(f"{metric} after each stage: {board.title}", min(count, _MOST_PANELS))
+    rows = sorted(board.rows, key=lambda row: row.separate_models)  # which have nothing to forget
     for task, own in enumerate(axes):
         stages = range(task, count)
-        for row, colour, marker in zip(board.rows, COLOURS, MARKERS, strict=False):
+        for row, colour, marker in zip(rows, COLOURS, MARKERS, strict=False):
             means = [
                 fmean(r.stages[at].scores[r.datasets[task].name][metric] for r in row.runs) for at in stages
             ]

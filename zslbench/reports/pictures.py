@@ -18,7 +18,7 @@ from zslbench.runs.store import Arrays
 Detailed = Sequence[tuple[Row, Sequence[Arrays]]]
 """Rows in the board's order, with the arrays of each task."""
 
-_MOST_CELLS, _MOST_NAMED = 300, 25  # classes along a confusion matrix
+_MOST_CELLS, _MOST_NAMED = 300, 35  # classes along a confusion matrix
 
 
 def seen_unseen(board: Board, detailed: Detailed) -> Figure | None:
@@ -29,9 +29,10 @@ def seen_unseen(board: Board, detailed: Detailed) -> Figure | None:
     for task, own in enumerate(axes):
         for (row, arrays), colour in zip(detailed, COLOURS, strict=False):
             scores = row.first.scores[row.first.datasets[task].name]
-            (entries[row.label],) = own.plot(*arrays[task]["curve"].T, color=colour, lw=1.2)
+            own.plot(*arrays[task]["curve"].T, color=colour, lw=1.2)
+            entries[row.label] = Line2D([], [], color=colour, marker="o", ms=5)
             if "u" in scores and "s" in scores:
-                own.plot(scores["u"], scores["s"], "o", color=colour, ms=5, clip_on=False)
+                own.plot(scores["u"], scores["s"], "o", color=colour, ms=5, clip_on=False, zorder=3)
         own.set(xlim=(0, 100), ylim=(0, 100), aspect="equal")
         name_axes(own, board.names[task], "u", "s")
     legend(drawn, entries)

@@ -22,7 +22,7 @@ def status_tables(standings: Sequence[Standing]) -> list[Table]:
             f"{len(alike)} failed: {alike[0].error} Traceback: {alike[0].traceback}"
             for alike in grouped((s for s in study if s.state == "failed"), lambda standing: standing.error)
         ]
-        header = ["method", "protocol", "data", "seeds done", "failed", "missing"]
+        header = ["method", "protocol", "data", "done", "failed", "missing"]
         tables.append(Table(title, header, rows, 3, notes))
     return tables
 
@@ -37,7 +37,8 @@ def _names(standing: Standing) -> tuple[str, str, str]:
 
 
 def _seeds(cell: Sequence[Standing], state: str) -> str:
-    """As `--seeds` takes them."""
+    """How many, and which."""
     seeds = sorted({standing.run.seed for standing in cell if standing.state == state})
     spans = grouped(enumerate(seeds), lambda pair: pair[1] - pair[0])
-    return ",".join(f"{span[0][1]}-{span[-1][1]}" if span[1:] else str(span[0][1]) for span in spans) or "-"
+    which = ",".join(f"{span[0][1]}-{span[-1][1]}" if span[1:] else str(span[0][1]) for span in spans)
+    return f"{len(seeds)} (seed{'s' * (len(seeds) > 1)} {which})" if seeds else "0"

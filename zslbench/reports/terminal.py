@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table as RichTable
 
 from zslbench import progress
 from zslbench.reports.tables import Table
@@ -15,8 +13,8 @@ from zslbench.reports.tables import Table
 _LOG_EVERY = 30  # seconds between lines where there is no terminal to redraw
 
 
-def _console(stderr: bool = False, width: int | None = None) -> Console:
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def say(messages: Iterable[str], *, stderr: bool = False, style: str | None = None) -> None:
@@ -26,22 +24,34 @@ def say(messages: Iterable[str], *, stderr: bool = False, style: str | None = No
 
 
 def show(tables: Iterable[Table]) -> None:
-    console = _console(width=10_000)  # a narrow window may wrap a line, but no figure is ever cut
+    """A narrow window may wrap a line, but no figure is ever cut."""
+    console = _console()
     for table in tables:
-        drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for column, heading in enumerate(table.header):
-            drawn.add_column(heading, justify="left" if column < table.text_columns else "right")
-        for row in table.rows:
-            drawn.add_row(*row)
-        console.print(table.title, style="bold")
-        console.print(drawn)
+        heading, *lines = _aligned(table)
+        say([table.title, heading], style="bold")
+        console.out(("-" if console.options.ascii_only else "─") * cell_len(heading), *lines, sep="\n")
         say(table.notes, style="dim")
         console.print()
+
+
+def _aligned(table: Table) -> list[str]:
+    """By hand, since rich's own tables take seconds over a few thousand rows."""
+    columns = []
+    for place, cells in enumerate(zip(table.header, *table.rows, strict=True)):
+        texts = [cell if cell.isprintable() else " ".join(cell.split()).replace("\x1b", "") for cell in cells]
+        width = max(map(cell_len, texts))
+        gaps = (" " * (width - cell_len(text)) for text in texts)
+        columns.append(
+            [t + gap if place < table.text_columns else gap + t for t, gap in zip(texts, gaps, strict=True)]
+        )
+    return ["  ".join(line) for line in zip(*columns, strict=True)]
 
 
 @contextmanager
 def progress_bar(shown: bool = True) -> Iterator[None]:
     """Show the enclosed work's progress on standard error, with the time left."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
     console = _console(stderr=True)
     live = console.is_terminal or console.is_jupyter
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()

@@ -1,6 +1,5 @@
 """The results folder: for each run, ID.h5 and then ID.json, each put in place by an atomic rename."""
 
-import gc
 import io
 import os
 import tempfile
@@ -12,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from zslbench.collector import collector_paused
 from zslbench.errors import ZslbenchError
 from zslbench.files import PARTIALS, atomically
 from zslbench.runs.record import FORMAT_VERSION, Record
@@ -49,7 +49,7 @@ class Store:
         """
         records, faults = {}, []
         names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208 (twice as fast)
-        with _collector_paused():
+        with collector_paused():
             for name in sorted(n for n in names if n.endswith((".json", ".jsonl")) and n[0] != "."):
                 path = f"{self.folder}{os.sep}{name}"
                 try:
@@ -140,15 +140,3 @@ def _parsed(text: bytes, where: str) -> Record:
         if any(fault["loc"] == ("format_version",) for fault in error.errors()):
             raise ZslbenchError(f"Skipped {where}: its format is newer. Upgrade zslbench.") from error
         raise ZslbenchError(f"Skipped {where}: it is damaged or not a record. Repeat its run.") from error
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and looking for them takes longer than reading."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
