@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import zslbench
-from support import Given, Prototypes, make_data, run
+from support import NEAREST, Given, Prototypes, make_data, run
 from zslbench import ZslbenchError
 from zslbench.evaluation.guard import Guard
 
@@ -111,6 +111,16 @@ def test_without_a_sound_checkpoint_a_run_starts_again(learned, method):
     learned.clear()
     assert lasting(run(method, dataset=three_tasks())[0]) == lasting(unbroken)
     assert learned == ["A", "B", "C"]
+
+
+def test_a_checkpoint_of_older_code_is_not_used(project, learned):
+    learned.breaks_at = "C"
+    with pytest.raises(ZslbenchError):
+        run("nearest.py", dataset=three_tasks())
+    (project / "nearest.py").write_text(NEAREST.replace("eye(", "eye(0 + "))
+    run("nearest.py", dataset=three_tasks())
+    assert learned == ["A", "B", "A", "B", "C"]
+    assert not list(Path("results/stages").iterdir())
 
 
 def work(folder, seeds, most_bytes=None, started=None):

@@ -15,6 +15,8 @@ from zslbench.training import (
     Tally,
     class_folds,
     fit_softmax,
+    linear,
+    precision,
     product,
     ramp,
     run_epochs,
@@ -170,3 +172,25 @@ def test_scaled_rows_are_kept_only_if_small(monkeypatch, limit, computed):
 def test_top1_by_hand():
     scores = torch.tensor([[1.0, 1, 0], [2, 0, 0], [0, 0, 1]])
     assert top1(scores, torch.tensor([0, 0, 1])).item() == (0.75 + 0) / 2
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_mixed_precision_is_close_and_only_inside_steps_on_hardware_that_has_it(monkeypatch, has_bfloat16):
+    monkeypatch.setattr(linear, "_ONEDNN", True)
+    monkeypatch.setattr(precision, "_has_bfloat16", lambda: has_bfloat16)
+    values = [torch.randn(shape, requires_grad=True) for shape in ((128, 512), (256, 512), (256,))]
+    errors = []
+
+    def measure(*_):
+        found, exact = (
+            torch.cat(
+                [part.flatten() for part in (result, *torch.autograd.grad(result.square().sum(), values))]
+            )
+            for result in (product(*values), functional.linear(*values))
+        )
+        errors.append(float(((found - exact).norm() / exact.norm()).detach()))
+
+    run_epochs(measure, 1, epochs=1, batch_size=1, device=CPU, after_epoch=measure, mixed_precision=True)
+    assert (errors[0] > 1e-4) == has_bfloat16
+    assert errors[0] < 1e-2
+    assert errors[1] < 1e-5

@@ -66,9 +66,7 @@ def forgetting(board: Board) -> Figure | None:
     for task, own in enumerate(axes):
         stages = range(task, count)
         for row, colour, marker in zip(rows, COLOURS, MARKERS, strict=False):
-            means = [
-                fmean(r.stages[at].scores[r.datasets[task].name][metric] for r in row.runs) for at in stages
-            ]
+            means = [fmean(r.stages[at].by_task(metric)[task] for r in row.runs) for at in stages]
             (entries[row.label],) = own.plot(
                 [at + 1 for at in stages], means, color=colour, marker=marker, ms=4
             )

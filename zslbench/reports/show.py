@@ -75,7 +75,8 @@ def _stages(record: Record) -> Table:
     metric, names = record.protocol_definition.main_metric, list(record.scores)
     rows = [
         [learned, changes({key: value and float(f"{value:.4g}") for key, value in stage.diagnostics.items()})]
-        + [f"{stage.scores[name][metric]:.1f}" if name in stage.scores else "" for name in names]
+        + [f"{score:.1f}" for score in stage.by_task(metric)]
+        + [""] * (len(names) - len(stage.scores))
         for learned, stage in zip(names, record.stages, strict=False)
     ]
     return Table(f"{metric} by stage and task", ["after learning", "diagnostics", *names], rows, 2)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,13 +9,12 @@ from pathlib import Path
 import torch
 
 from zslbench.data.task import Task
-from zslbench.errors import ZslbenchError
 from zslbench.evaluation.guard import Guard
 from zslbench.evaluation.randomness import streams_restored
 from zslbench.evaluation.stages import Evaluation, Test
 from zslbench.models.file import model_identity, save_model
 from zslbench.registry import Registry
-from zslbench.runs.checkpoint import keep_checkpoint, read_checkpoint
+from zslbench.runs.checkpoint import Checkpoint
 from zslbench.runs.details import details
 from zslbench.runs.ledger import Ledger, Planned
 from zslbench.runs.lookup import MethodSpec, NamedMethod, find_method
@@ -90,10 +88,11 @@ class LoadedJob:
         if not missing:  # trained again only for the model
             records = {key: record.model_copy(update={"reused": False}) for key, record in records.items()}
         calibrate = any(test.calibrated for test in (job.tests if model else missing))
-        checkpoint = job.store.folder / "stages" / f"{self._identity(missing, calibrate, job.device.type)}.h5"
+        path = job.store.folder / "stages" / f"{self.planned[job.tests[0]].request}.h5"
+        checkpoint = Checkpoint(path, self._identity(missing, calibrate, job.device.type))
         with streams_restored(job.device):
             evaluation = self._resumed(checkpoint, missing, calibrate)
-            outcomes = evaluation.finish(partial(keep_checkpoint, checkpoint, evaluation))
+            outcomes = evaluation.finish(partial(checkpoint.keep, evaluation))
             guard = evaluation.guard
             samples = guard.samples()
         for outcome in outcomes:
@@ -110,16 +109,15 @@ class LoadedJob:
             )
             job.store.save(record, details(outcome, job.tasks, samples))
             Ledger(job.store).clear(self.planned[outcome.test])
-        checkpoint.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
         if model:
             save_model(model, guard, self._model_identity(), self.method.origin, self.method.installed)
         return self._listed(records)
 
-    def _resumed(self, checkpoint: Path, tests: list[Test], calibrate: bool) -> Evaluation:
+    def _resumed(self, checkpoint: Checkpoint, tests: list[Test], calibrate: bool) -> Evaluation:
         job = self.job
         guard = Guard(job.name, self.method.cls, self.resolved.settings, job.device, job.seed)
-        with suppress(ZslbenchError):  # there is none, or it is damaged
-            read_checkpoint(checkpoint, evaluation := Evaluation(guard, job.tasks, tests, calibrate))
+        if checkpoint.restore(evaluation := Evaluation(guard, job.tasks, tests, calibrate)):
             return evaluation
         return Evaluation(guard.blank(), job.tasks, tests, calibrate)
 

@@ -1,5 +1,6 @@
 """The record of one run, as stored."""
 
+from math import nan
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
@@ -37,6 +38,9 @@ class Stage(BaseModel):
 
     scores: Scores
     diagnostics: dict[str, float | None]
+
+    def by_task(self, metric: str) -> list[float]:
+        return [scores.get(metric, nan) for scores in self.scores.values()]
 
 
 class Record(BaseModel):
@@ -76,6 +80,8 @@ class Record(BaseModel):
         tables = [self.mean, *(self.scores.get(dataset.name, {}) for dataset in self.datasets)]
         if any(metric not in table for table in tables for metric in self.protocol_definition.metrics):
             raise ValueError("some scores are missing")
+        if [len(stage.scores) for stage in self.stages] != [*range(1, len(self.datasets) + 1)]:
+            raise ValueError("some stages are missing")
         return self
 
     def reused_as(self, names: list[str]) -> "Record":

@@ -117,7 +117,7 @@ class Store:
             yield
         except OSError as error:
             raise ZslbenchError(
-                f"Cannot write to {self.folder}: {error.strerror}. Mend that, or use another --results."
+                f"Cannot write to {self.folder}: {error.strerror}. Mend that, or use another folder."
             ) from error
 
 
