@@ -16,7 +16,7 @@ _USUAL = ("steps", "methods", "protocols", "commands")
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice([*_USUAL, "imagenet"]))
+@click.argument("parts", nargs=-1, type=click.Choice([*_USUAL, "paper", "imagenet"]))
 @click.option("--size", multiple=True, type=click.Choice(SIZES), default=SIZES, help="[all]")
 @click.option("--method", multiple=True, metavar="NAME", help="[all built-in ones]")
 @click.option(
@@ -32,7 +32,7 @@ def main(
     share: float,
     device: str,
 ) -> None:
-    """Time PARTS. The default is all but imagenet, which needs 25 GB in the temporary folder."""
+    """Time PARTS. The default leaves out paper, which needs a card, and imagenet, which needs 25 GB of disk."""
     machine = Machine.measured(find_device(device))
     print(machine)
     with tempfile.TemporaryDirectory() as name:
@@ -48,6 +48,8 @@ def main(
                     methods.report_protocols(scratch, size)
                 case "commands":
                     commands.report(scratch, size)
+                case "paper":
+                    methods.report_paper(scratch)
                 case "imagenet":
                     scale.report(machine, scratch, share)
 

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import zslbench
 from benchmarks.machine import Machine, Work
 from benchmarks.process import command, heading, row
-from benchmarks.sizes import datasets, preset
+from benchmarks.sizes import datasets, like_xlsa17, preset
 from zslbench.registry import Registry
 from zslbench.runs.lookup import find_method
 
@@ -88,3 +88,11 @@ def report_protocols(scratch: Path, sizes: Sequence[str]) -> None:
             asked: dict[str, Any] = {"method": "rrzsl", "protocol": protocol, "settings": {"penalty": 1}}
             asked["dataset"] = datasets(size, scratch)
             row(protocol, size, *_from_shell(scratch, **asked), from_python(scratch, **asked))
+
+
+def report_paper(scratch: Path) -> None:
+    """One seed of the Lifelong ZSL paper's whole run."""
+    heading("`lzsl --preset paper` at xlsa17's size", "Python (s)")
+    asked: dict[str, Any] = {"method": "lzsl", "protocol": "lifelong-gzsl", "dataset": like_xlsa17(scratch)}
+    for mixed in (False, True):
+        row(f"`mixed_precision={mixed}`", from_python(scratch, **asked, settings={"mixed_precision": mixed}))

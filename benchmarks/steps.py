@@ -17,6 +17,7 @@ from zslbench_plugins.baselines.f_clswgan import FClsWgan
 from zslbench_plugins.cada.model import CadaVae
 from zslbench_plugins.ganzrl.method import Ganzrl
 
+_EPOCH = 110  # steps, about as on CUB
 # The method, the module that calls its loop, its plain step, and the steps of a round on the CPU.
 _RECIPES: dict[str, tuple[type[Method], str, Callable[[Train], plain.Step], int]] = {
     "cada-vae": (CadaVae, "cada.alignment", plain.cada_vae, 30),
@@ -33,7 +34,7 @@ def _own_steps(method: type[Method], module: str, train: Train) -> Callable[[int
     last = options["epochs"] - 1
 
     def steps(count: int) -> None:
-        options.update(rows=count * options["batch_size"], epochs=1)
+        options.update(rows=min(count, _EPOCH) * options["batch_size"], epochs=-(-count // _EPOCH))
         run_epochs(lambda batch, _: step(batch, last), **options)
 
     return steps
@@ -51,7 +52,7 @@ def report(machine: Machine) -> None:
     )
     semantics = torch.nn.functional.normalize(torch.tensor(data.semantics[:SEEN], device=device))
     train = Train(MinMax(features)(features), labels, Classes(semantics, semantics.new_ones(SEEN).bool(), 0))
-    counts = {name: recipe[3] if device.type == "cpu" else 100 for name, recipe in _RECIPES.items()}
+    counts = {name: recipe[3] if device.type == "cpu" else 20 for name, recipe in _RECIPES.items()}
     # All plain loops come first, since our loop's allocator settings outlast it.
     slow = {
         name: seconds(partial(_repeat, recipe[2](train), counts[name]), device)
@@ -59,8 +60,8 @@ def report(machine: Machine) -> None:
     }
     heading("Step", "Plain loop (ms)", "zslbench (ms)", "Times as fast", "Floor (ms)")
     for name, (method, module, _, _) in _RECIPES.items():
-        steps, count = _own_steps(method, module, train), counts[name]
-        own = seconds(partial(steps, count), device)
+        steps, count = _own_steps(method, module, train), counts[name] if device.type == "cpu" else 4 * _EPOCH
+        own, other = seconds(partial(steps, count), device) / count, slow[name] / counts[name]
         with Work() as work:
             steps(1)
-        row(name, 1000 * slow[name] / count, 1000 * own / count, slow[name] / own, 1000 * machine.floor(work))
+        row(name, 1000 * other, 1000 * own, other / own, 1000 * machine.floor(work))

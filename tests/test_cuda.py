@@ -10,8 +10,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no card")
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_graph_gives_what_the_steps_give_one_by_one(method, monkeypatch):
-    monkeypatch.setenv("ZSLBENCH_CUDA_GRAPHS", "1")
+def test_a_graph_gives_what_the_steps_give_one_by_one(method):
     options = {
         "dataset": two_tasks(seen=30, rows=40, width=256, noise=4),
         "preset": "small",
@@ -31,6 +30,16 @@ def test_a_method_without_chance_in_it_agrees_with_the_cpu(method):
         for name in ("cpu", "cuda")
     )
     assert cuda["mean"] == pytest.approx(cpu["mean"], abs=1)
+
+
+def test_every_batch_of_a_long_epoch_is_replayed_once():
+    counts = torch.zeros(3, 2002, device="cuda")
+
+    def step(batch, epoch):
+        counts[epoch].index_add_(0, batch, counts.new_ones(2))
+
+    run_epochs(step, 2002, epochs=3, batch_size=2, device=counts.device, static=True)
+    assert counts.eq(1).all()
 
 
 @pytest.mark.parametrize("graphs", ["0", "1"])

@@ -12,7 +12,7 @@ from zslbench.method import Method
 from zslbench.models.exact import ExactDecoder, ExactEncoder
 from zslbench.runs.search import Space
 from zslbench.runs.settings import resolve
-from zslbench.training.graphs import graphs_wanted, uncaptured
+from zslbench.training.graphs import uncaptured
 from zslbench.training.validation import top1
 
 
@@ -56,11 +56,11 @@ def finite(subject: Subject) -> None:
 
 
 def same_seed(subject: Subject) -> None:
-    """The same seed gives the same scores. With CUDA graphs on, so does calling the steps one by one."""
+    """The same seed gives the same scores. On a card, so does calling static steps one by one."""
     problem = subject.problem()
     with uncaptured():
         (again,) = subject.scores(subject.fitted(problem), problem.classes(True), problem.rows)
-    static = " Steps that are declared static must be so." * graphs_wanted()
+    static = " Steps that are declared static must be so." * (subject.device.type == "cuda")
     require(
         _alike(again, subject.first_scores),
         f"two trainings from one seed differ. Use the global random streams, and keep state on self.{static}",

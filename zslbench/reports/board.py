@@ -52,7 +52,8 @@ class Row:
 
     @property
     def label(self) -> str:
-        return labelled(self.method, self.preset, self.overrides, self.first.calibrated, self.external)
+        kind = "external" if self.external else "reference" * self.first.reference
+        return labelled(self.method, self.preset, self.overrides, self.first.calibrated, kind)
 
 
 @dataclass
@@ -80,10 +81,8 @@ def changes(overrides: Mapping[str, object]) -> str:
     return " ".join(f"{key}={value}" for key, value in overrides.items())
 
 
-def labelled(
-    method: str, preset: str | None, overrides: str, calibrated: bool, external: bool = False
-) -> str:
-    variant = " ".join(filter(None, (preset, overrides, "calibrated" * calibrated, "external" * external)))
+def labelled(method: str, preset: str | None, overrides: str, calibrated: bool, kind: str = "") -> str:
+    variant = " ".join(filter(None, (preset, overrides, "calibrated" * calibrated, kind)))
     return f"{method} ({variant})" if variant else method
 
 
@@ -106,8 +105,8 @@ def make_boards(records: Iterable[Record]) -> list[Board]:
 
 def _board(records: list[Record]) -> Board:
     latest, notes, rows = records[-1], [], []
-    methods = grouped(records, lambda record: (record.method, record.origin))
-    namesakes = Counter(runs[0].method for runs in methods)
+    methods = grouped(records, lambda record: (record.method, record.origin, record.reference))
+    namesakes = Counter(name for name, _ in {(runs[0].method, runs[0].origin) for runs in methods})
     for runs in methods:
         newest = runs[-1]
         name = newest.method if namesakes[newest.method] == 1 else f"{newest.origin}:{newest.method}"

@@ -111,7 +111,12 @@ def _curves(board: Board) -> Iterator[tuple[str, list[Row]]]:
     for key in dict.fromkeys(key for row in board.rows for key in row.first.overrides):
 
         def rest(row: Row, key: str = key) -> object:
-            return row.method, row.first.calibrated, repr(row.first.settings | {key: None})
+            return (
+                row.method,
+                row.first.calibrated,
+                row.first.reference,
+                repr(row.first.settings | {key: None}),
+            )
 
         for rows in grouped(
             (row for row in board.rows if type(row.first.settings.get(key)) in (int, float)), rest

@@ -75,7 +75,8 @@ def comparisons(report: Report, a: str, b: str) -> list[Comparison]:
 
 
 def _only(spec: str, rows: list[Row], board: Board) -> Row:
-    """A bare name means the raw result. It never picks among settings."""
+    """A bare name means the user's own, raw result. It never picks among settings."""
+    rows = [row for row in rows if not row.first.reference] or rows
     rows = [row for row in rows if not row.first.calibrated] or rows
     if len(rows) > 1:
         choices = listing(f"{row.first.id[:8]} for '{row.label}'" for row in rows)

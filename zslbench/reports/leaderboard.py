@@ -29,7 +29,8 @@ class Report:
     def details(self, record: Record) -> list[Arrays]:
         """A run's arrays for each task, or none if they are missing or damaged."""
         try:
-            return [arrays for arrays in self.store.details(record) if "class_names" in arrays]
+            found = [] if record.reference else self.store.details(record)
+            return [arrays for arrays in found if "class_names" in arrays]
         except ZslbenchError as error:
             self.faults += [str(error)] * (str(error) not in self.faults)
             return []
@@ -63,7 +64,7 @@ class Report:
                     }
                     | {"protocol_version": board.protocol.version}
                     | {"data_digest": ",".join(dataset.digest for dataset in board.datasets)}
-                    | {"run": row.first.id}
+                    | {"reference": row.first.reference, "run": row.first.id}
                 )
         for table in self.quoted:
             rows += [
@@ -102,8 +103,9 @@ def read_leaderboard(view: View) -> Report:
     store, protocol, dataset = existing_store(view.results), view.protocol, view.dataset
     records, faults = store.all()
     if view.reference:
-        own = {record.id for record in records}
-        records += [record for record in Store(shipped_folder()).all()[0] if record.id not in own]
+        for record in Store(shipped_folder()).all()[0]:
+            record.reference = True
+            records.append(record)
     report = Report(make_boards(records), store, read_quoted() if view.quoted else [], [], faults, records)
     total = len(report.boards)
     if protocol:
@@ -128,9 +130,7 @@ def read_leaderboard(view: View) -> Report:
             len(shown) < len(rows)
         )
     if view.reference:
-        report.notes.append(
-            "With the reference runs that ship with zslbench. Their times are another machine's."
-        )
+        report.notes.append("Rows marked reference ship with zslbench. Their times are another machine's.")
     if not records:
         report.notes.append(
             f"No runs in {store.folder} yet. Try: zslbench run --method lzsl --protocol lifelong-gzsl"

@@ -71,6 +71,7 @@ class Record(BaseModel):
     state_bytes: int
     warnings: list[str]
     environment: dict[str, str]
+    reference: bool = Field(default=False, exclude=True)  # whether it ships with zslbench
     # These two say what a command did, and are not stored.
     reused: bool = False
     model: str | None = None

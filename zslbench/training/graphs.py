@@ -17,11 +17,12 @@ B = TypeVar("B")
 Step = Callable[[Tensor, int], None]
 
 _FEWEST_STEPS = 4  # in an epoch; a capture costs about two
+_STEPS_FOR_EACH, _MOST_UNROLLED = 256, 16  # a graph holds one more step for every so many in an epoch
 _captured_at_all = ContextVar("captured", default=True)
 
 
 def graphs_wanted() -> bool:
-    return os.environ.get("ZSLBENCH_CUDA_GRAPHS", "0") not in ("", "0")
+    return os.environ.get("ZSLBENCH_CUDA_GRAPHS") != "0"
 
 
 @contextmanager
@@ -43,25 +44,28 @@ class Replay:
 
     def epoch(self, batches: Tensor, epoch: int) -> None:
         with tensor_cores(), _on_own_stream(batches.device):
+            unrolled = min(max(len(batches) // _STEPS_FOR_EACH, 1), _MOST_UNROLLED)
             called = 0 if self._graph else 1  # libraries set themselves up in the first step
+            called += (len(batches) - called) % unrolled
             if len(batches) < _FEWEST_STEPS or not _captured_at_all.get():
                 called = len(batches)
             for batch in batches[:called]:
                 self._step(batch, epoch)
             if called < len(batches):
-                slot = torch.empty_like(batches[0])
-                self._graph = graph = self._captured(slot, epoch)
-                for batch in batches[called:]:
-                    slot.copy_(batch)
+                slots = torch.empty_like(batches[:unrolled])
+                self._graph = graph = self._captured(slots, epoch)
+                for group in batches[called:].split(unrolled):
+                    slots.copy_(group)
                     graph.replay()
 
-    def _captured(self, slot: Tensor, epoch: int) -> torch.cuda.CUDAGraph:
+    def _captured(self, slots: Tensor, epoch: int) -> torch.cuda.CUDAGraph:
         # torch.cuda.graph would wait for the device and empty the allocator's cache, every epoch.
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(self._graph.pool() if self._graph else None, capture_error_mode="thread_local")
         try:
             with torch.autograd.set_multithreading_enabled(False):
-                self._step(slot, epoch)
+                for slot in slots:
+                    self._step(slot, epoch)
         finally:
             graph.capture_end()
         return graph

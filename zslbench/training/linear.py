@@ -69,8 +69,15 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (rows, weight), (gradient,) = ctx.saved_tensors, gradients
         for_rows, for_weight, for_bias = ctx.needs_input_grad
+        of_weight = None
+        if (
+            for_weight
+        ):  # laid out as the weight is, since copying across layouts takes longer than the product
+            of_weight = (
+                product(gradient.T, rows.T) if weight.is_contiguous() else product(rows.T, gradient.T).T
+            )
         return (
             product(gradient, weight.T) if for_rows else None,
-            product(gradient.T, rows.T) if for_weight else None,
+            of_weight,
             gradient.sum(0) if for_bias else None,
         )

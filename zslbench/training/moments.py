@@ -60,7 +60,11 @@ class Tally:
             )
         total, offsets = self._about_centre, rows - self._centre
         present, places = labels.unique(return_inverse=True)
-        sums = precise(rows.new_zeros(len(present), width).index_add_(0, places, offsets))
+        sums = rows.new_zeros(len(present), width)
+        # On a card, index_add_ adds in an order that changes from run to run.
+        sums = precise(
+            sums.index_put_((places,), offsets, True) if rows.is_cuda else sums.index_add_(0, places, offsets)
+        )
         total.sums.index_add_(0, present.to(sums.device), sums)
         total.counts.add_(precise(labels.bincount(minlength=self._classes)))
         if not self._with_gram:

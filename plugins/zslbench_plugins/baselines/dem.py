@@ -49,7 +49,9 @@ class Dem(EarlyStopping):
         def step(batch: Tensor, epoch: int) -> None:
             labels, few = train.labels[batch], len(semantics) < len(batch)
             predicted = (
-                self.network(semantics).index_select(0, labels) if few else self.network(semantics[labels])
+                functional.embedding(labels, self.network(semantics))
+                if few
+                else self.network(semantics[labels])
             )
             optimiser.minimise(functional.mse_loss(predicted, features[batch]))
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from zslbench.training import Scaled, xavier_linear
 
@@ -15,7 +16,8 @@ class Gaussian(NamedTuple):
     v: Tensor
 
     def rows(self, index: Tensor) -> "Gaussian":
-        return Gaussian(self.mean.index_select(0, index), self.v.index_select(0, index))
+        """As an embedding, whose gradient on a card, unlike that of index_select, is the same every time."""
+        return Gaussian(functional.embedding(index, self.mean), functional.embedding(index, self.v))
 
     def sample(self, sampling: str) -> Tensor:
         if sampling == "textbook":
