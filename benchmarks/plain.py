@@ -89,10 +89,8 @@ def ganzrl(train: Train) -> Step:
         _descend(for_generator, functional.softplus(-discriminator(torch.cat([fake, described], 1))).mean())
         others = (own + torch.randint(1, classes, (len(own), 15), device=device)) % classes
         with torch.no_grad():
-            same, mixed = (
-                generate(described),
-                generate(semantics[others].lerp(semantics[own], 0.4).flatten(0, 1)),
-            )
+            same = generate(described)
+            mixed = generate(semantics[others].lerp(semantics[own], 0.4).flatten(0, 1))
         (of_real,) = scores(real)
         _descend(for_maps, hinge(of_real.gather(1, own), of_real.gather(1, others)))
         of_real, of_same = scores(real, same)
@@ -106,15 +104,11 @@ def ganzrl(train: Train) -> Step:
 
 
 def f_clswgan(train: Train) -> Step:
-    width, (classes, attributes), device = (
-        train.features.shape[1],
-        train.classes.semantics.shape,
-        train.labels.device,
-    )
-    generator, critic = (
-        _network(2 * attributes, 4096, width, device),
-        _network(width + attributes, 4096, 1, device),
-    )
+    width = train.features.shape[1]
+    (classes, attributes) = train.classes.semantics.shape
+    device = train.labels.device
+    generator = _network(2 * attributes, 4096, width, device)
+    critic = _network(width + attributes, 4096, 1, device)
     judge = nn.Linear(width, classes, device=device).requires_grad_(False)
     for_generator, for_critic = (
         torch.optim.Adam(n.parameters(), 1e-4, betas=(0.5, 0.999)) for n in (generator, critic)

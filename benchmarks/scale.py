@@ -45,10 +45,8 @@ def report(machine: Machine, scratch: Path, share: float) -> None:
         ratio = usage.seconds * machine.rates[torch.float32] / operations if operations else ""
         row(label, usage.seconds, ratio, usage.peak, usage.private)
 
-    rows, run = (
-        {part: round(count * share) for part, count in ROWS.items()},
-        "run --protocol gzsl --dataset big --method",
-    )
+    rows = {part: round(count * share) for part, count in ROWS.items()}
+    run = "run --protocol gzsl --dataset big --method"
     # The Gram matrix of the training rows, and each test row against each class.
     operations = 2 * WIDTH * (rows["train"] * WIDTH + (rows["val"] + rows["unseen"]) * (SEEN + UNSEEN))
     write_layout(scratch / "big", rows, UNSEEN)

@@ -47,10 +47,8 @@ def weight_drift(cls, **settings):
 
 
 def test_losses_by_hand():
-    a, b = (
-        gaussian([[3, 0], [1, 1]], [[0, 2 * math.log(5)], [0, 0]]),
-        gaussian([[0, 0], [1, 1]], [[0, 0], [0, 0]]),
-    )
+    a = gaussian([[3, 0], [1, 1]], [[0, 2 * math.log(5)], [0, 0]])
+    b = gaussian([[0, 0], [1, 1]], [[0, 0], [0, 0]])
     assert wasserstein(a, b).item() == pytest.approx(5)  # the root of 3 squared and (5 - 1) squared
     assert distillation(a, b).item() == pytest.approx(3 + 2 * math.log(5))
     assert_close(kl_divergence(a), oracle_kl(Normal(a.mean, (a.v / 2).exp()), Normal(0, 1)).sum())

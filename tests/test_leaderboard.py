@@ -7,7 +7,10 @@ import statistics
 import pytest
 
 import zslbench
-from support import NEAREST, Given, Prototypes, make_data, run, two_tasks, write_xlsa17
+from support import METHODS, NEAREST, Given, Prototypes, make_data, run, two_tasks, write_xlsa17
+from zslbench.reports.quoted import shipped_folder
+from zslbench.runs.store import Store
+from zslbench.runs.study import Study
 
 NEAR = "nearest.py:Nearest"
 
@@ -108,3 +111,29 @@ def test_names_stay_text_in_every_format(cli):
     page = cli("leaderboard --format html").stdout
     assert "&lt;script&gt;&amp;" in page
     assert "<script>" not in page
+
+
+def test_reference_runs_stand_beside_the_users_own_and_match_the_study(cli):
+    (own,) = run("rrzsl", "zsl", "glyphs-greek")
+    board = zslbench.leaderboard(reference=True, protocol="zsl", dataset="glyphs-greek")
+    assert set(board.query("reference")["method"]) == set(METHODS) == set(Study.find("reference").methods)
+    assert set(board.query("reference")["seeds"]) == {5}
+    assert board.query("not reference")["top1"].tolist() == [own["top1"]]
+    shipped = Store(shipped_folder()).all()[0]
+    (same,) = (
+        r for r in shipped if (r.method, r.protocol, r.seed, *r.scores) == ("rrzsl", "zsl", 0, "glyphs-greek")
+    )
+    assert same.mean["top1"] == pytest.approx(own["top1"], abs=1)
+    assert (
+        cli("compare rrzsl eszsl --reference --protocol zsl --dataset glyphs-greek --json").data[0]["a"]
+        == "rrzsl"
+    )
+
+
+def test_the_shipped_tables_are_those_of_the_shipped_records(workspace, cli):
+    for path in shipped_folder().glob("*.jsonl"):
+        (folder := workspace / path.stem).mkdir()
+        (folder / path.name).write_bytes(path.read_bytes() + b"{half a line")
+        result = cli(f"leaderboard --results {folder} --format md")
+        assert path.with_suffix(".md").read_text(encoding="utf-8").endswith(result.stdout)
+        assert result.stderr.count("it is damaged") == 1

@@ -25,10 +25,8 @@ def results(tmp_path_factory):
     data, folder = make_data(noise=1), tmp_path_factory.mktemp("results")
     images = np.random.default_rng(0).integers(255, size=(len(data.labels), 8, 8), dtype=np.uint8)
     data = replace(data, class_names=[f"{NASTY}{name}" for name in data.class_names], images=images)
-    tasks, options = (
-        [Given("B", make_data(1, noise=1)), Given(NASTY, data)],
-        {"results": folder, "device": "cpu"},
-    )
+    tasks = [Given("B", make_data(1, noise=1)), Given(NASTY, data)]
+    options = {"results": folder, "device": "cpu"}
     run("ganzrl", dataset=tasks, preset="small", **options)
     run(Prototypes, "retrieval", tasks[1], **options)
     for penalty in (1, 30, 1000):

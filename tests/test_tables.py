@@ -16,10 +16,8 @@ from zslbench.data.home import Kept
 from zslbench.data.sheet import read_sheet
 
 CLEAN = "class,wings,legs,size\nblue whale,0,0,30.5\nsea gull,1,2,0.4\nzebra,0,4,2.25\nbat,1,2,0.1\n"
-NAMES, VALUES = (
-    ["blue whale", "sea gull", "zebra", "bat"],
-    [[0, 0, 30.5], [1, 2, 0.4], [0, 4, 2.25], [1, 2, 0.1]],
-)
+NAMES = ["blue whale", "sea gull", "zebra", "bat"]
+VALUES = [[0, 0, 30.5], [1, 2, 0.4], [0, 4, 2.25], [1, 2, 0.1]]
 FEATURES = np.random.default_rng(0).normal(size=(24, 5)).round(4).astype("float32")
 LABELS = NAMES * 6
 IMPORT = "data import mine --classes classes.csv --unseen zebra"

@@ -103,10 +103,8 @@ def _ids_and_labels(
     sheet: Sheet, path: Path, numbered: bool = False
 ) -> tuple[list[str] | None, list[str] | None]:
     """By their headings. Of other text columns, one with repeats is the labels and one without is the ids."""
-    labels, ids = (
-        sheet.take((*CLASS_HEADINGS[:-1], "class id")),
-        sheet.take(ID_HEADINGS[6:] + ID_HEADINGS[1:6]),
-    )
+    labels = sheet.take((*CLASS_HEADINGS[:-1], "class id"))
+    ids = sheet.take(ID_HEADINGS[6:] + ID_HEADINGS[1:6])
     for column in sheet.texts:
         distinct = len(set(column.cells)) == len(column.cells)
         if distinct and not column.heading and all(map(str.isdecimal, column.cells)):

@@ -51,10 +51,8 @@ def read_imagenet(word_file: Path, seen_file: Path, unseen_file: Path | None = N
         unseen, tested, split = part == 2, part > 0, "the first file's classes seen and the second's unseen"
     else:
         unseen = np.isin(labels, np.random.RandomState(0).permutation(seen)[: len(seen) // 5])
-        tested, split = (
-            part == 1,
-            "a fixed random fifth of the classes unseen; the paper's list is not published",
-        )
+        tested = part == 1
+        split = "a fixed random fifth of the classes unseen; the paper's list is not published"
     described = np.ones(len(vectors), bool)
     if "no_w2v_loc" in words:
         described[indices("no_w2v_loc", words.array("no_w2v_loc"), len(vectors), first=1)] = False

@@ -84,10 +84,8 @@ def by_setting(boards: Sequence[Board], metric: str) -> Figure | None:
     if not (by_key := grouped(curves, lambda curve: curve[1])[:_MOST_PANELS]):
         return None
     title = boards[0].title if len(boards) == 1 else boards[0].protocol.name + boards[0].caveat
-    (drawn, axes), entries = (
-        panels(f"{metric} against a setting: {title}", len(by_key), 4.5),
-        dict[str, Line2D](),
-    )
+    (drawn, axes) = panels(f"{metric} against a setting: {title}", len(by_key), 4.5)
+    entries = dict[str, Line2D]()
     for own, alike in zip(axes, by_key, strict=True):
         for board, key, rows in alike[: 3 * len(COLOURS)]:
             others = changes({k: v for k, v in rows[0].first.overrides.items() if k != key})
@@ -97,9 +95,8 @@ def by_setting(boards: Sequence[Board], metric: str) -> Figure | None:
             values, scores = [row.first.settings[key] for row in rows], [row.metrics[metric] for row in rows]
             means, stds = [score.mean for score in scores], [score.std or 0 for score in scores]
             colour, marker = COLOURS[at % len(COLOURS)], MARKERS[at % 7]
-            entries[label] = own.errorbar(
-                values, means, stds, color=colour, marker=marker, ms=4, capsize=2
-            ).lines[0]
+            bars = own.errorbar(values, means, stds, color=colour, marker=marker, ms=4, capsize=2)
+            entries[label] = bars.lines[0]
             if values[0] > 0 and values[-1] >= 100 * values[0]:
                 own.set_xscale("log")
         name_axes(own, x=alike[0][1], y=metric)

@@ -42,9 +42,8 @@ def seen_unseen(board: Board, detailed: Detailed) -> Figure | None:
 def confusion(board: Board, detailed: Detailed) -> Figure | None:
     if board.protocol.kind == "retrieval":
         return None
-    shown = [(row, task, own) for row, arrays in detailed for task, own in enumerate(arrays)][
-        : max(3, len(board.names))
-    ][:8]
+    every = [(row, task, own) for row, arrays in detailed for task, own in enumerate(arrays)]
+    shown = every[: min(max(3, len(board.names)), 8)]
     drawn, axes = panels(f"Confusion, as a share of each true class: {board.title}", len(shown), 3.6, 3.5)
     for own, (row, task, arrays) in zip(axes, shown, strict=True):
         shares, labels, seen = confusion_matrix(arrays, task)

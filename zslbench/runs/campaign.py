@@ -17,9 +17,8 @@ class Campaign:
     ) -> None:
         first, step = _shard(shard)
         self._sweep, self._on_slurm = sweep, on_slurm
-        self._whole = (replace(sweep, device="cpu") if on_slurm else sweep).jobs(
-            registry
-        )  # cards are the nodes'
+        here = replace(sweep, device="cpu") if on_slurm else sweep  # a login node need have no card
+        self._whole = here.jobs(registry)
         self._jobs = {place: self._whole[place] for place in range(first, len(self._whole), step)}
         self.store = self._whole[0].job.store
 

@@ -2,7 +2,6 @@
 
 import traceback
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -35,16 +34,15 @@ def execute(jobs: Sequence[Job], processes: int = 1, isolated: bool = False) -> 
     pending = {
         i: Work(job.label, job.rows, partial(_run, job)) for i, job in enumerate(jobs) if i not in records
     }
+
+    def failed(index: int, error: ZslbenchError) -> None:
+        failures.append(error)
+        trace = "".join(traceback.format_exception(error))
+        Ledger(jobs[index].store).fail(loaded[index].planned.values(), str(error), trace)
+
     if pending:
         jobs[0].store.prepare()
-        with closing(perform(pending, processes, jobs[0].device, isolated)) as endings:
-            for index, result in endings:
-                try:
-                    records[index] = result()
-                except ZslbenchError as error:
-                    failures.append(error)
-                    trace = "".join(traceback.format_exception(error))
-                    Ledger(jobs[index].store).fail(loaded[index].planned.values(), str(error), trace)
+        records |= perform(pending, processes, jobs[0].device, failed, isolated)
     return Execution([record for index in sorted(records) for record in records[index]], failures)
 
 

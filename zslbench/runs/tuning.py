@@ -1,9 +1,8 @@
 """`zslbench tune`: a search of each method's declared space, on validation folds."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
@@ -27,7 +26,7 @@ from zslbench.runs.presets import Preset, check_preset_name, save_preset
 from zslbench.runs.record import Tuning
 from zslbench.runs.recording import identity
 from zslbench.runs.search import Space, Trial
-from zslbench.runs.settings import own_presets, resolve, suggested_preset
+from zslbench.runs.settings import Resolved, own_presets, resolve, suggested_preset
 from zslbench.runs.source import source_digest
 from zslbench.runs.store import Store
 from zslbench.runs.workers import Work, perform
@@ -91,7 +90,7 @@ class _Search:
     store: Store
 
     def space(self, method: NamedMethod) -> Space:
-        start = resolve(method, self.base, suggested_preset(self.tasks), self.fixed).settings
+        start = self._resolved(method, {}).settings
         return Space(method, start, set(self.fixed), len(self.tasks) > 1)
 
     def folds(self) -> list[Sequence[Task]]:
@@ -112,20 +111,20 @@ class _Search:
         with suppress(OSError, ValidationError):
             journal = _Journal.model_validate_json((self.store.folder / name).read_bytes())
         reused = min(len(journal.trials), budget.trials)
-        for number in range(reused, budget.trials):
-            with progress.span(
-                (number - reused) / (budget.trials - reused), (number + 1 - reused) / (budget.trials - reused)
-            ):
+        for _, start, stop in progress.shares(range(reused, budget.trials), lambda _: 1):
+            with progress.span(start, stop):
                 journal.trials.append(self._trial(method, space, journal.trials, folds))
             self.store.write(name, journal.model_dump_json().encode())
         trials = journal.trials[: budget.trials]
-        best = max(
-            trials, key=lambda trial: -1 if trial.score is None else trial.score
-        )  # the first of equals
+        # Of equally good trials the first, which may be the method as it stands.
+        best = max(trials, key=lambda trial: -1 if trial.score is None else trial.score)
         if best.score is None:
             (self.store.folder / name).unlink()
             raise ZslbenchError(f"Every trial of {method.name} failed. The first: {best.error}")
         return self._saved(method, best.values, best.score, trials, len(folds), reused)
+
+    def _resolved(self, method: NamedMethod, values: Mapping[str, object]) -> Resolved:
+        return resolve(method, self.base, suggested_preset(self.tasks), {**self.fixed, **values})
 
     def _trial(
         self, method: NamedMethod, space: Space, earlier: list[Trial], folds: list[Sequence[Task]]
@@ -134,9 +133,7 @@ class _Search:
         if repeated := next((trial for trial in earlier if trial.values == values), None):
             return repeated
         try:
-            settings = resolve(
-                method, self.base, suggested_preset(self.tasks), {**self.fixed, **values}
-            ).settings
+            settings = self._resolved(method, values).settings
             for tasks, start, stop in progress.shares(folds, len):
                 guard = Guard(method.name, method.cls, settings, self.device, self.budget.seed)
                 with streams_restored(self.device), progress.span(start, stop):
@@ -156,7 +153,7 @@ class _Search:
         reused: int,
     ) -> Tuned:
         budget, oracle = self.budget, self.budget.select == "test"
-        resolved = resolve(method, self.base, suggested_preset(self.tasks), {**self.fixed, **values})
+        resolved = self._resolved(method, values)
         selection: Selection = "test" if oracle else "revisited" if len(self.tasks) > 1 else "validation"
         preset = Preset(
             name=budget.name or {"test": "oracle", "revisited": "revisited"}.get(selection, "tuned"),
@@ -189,24 +186,18 @@ def tune(
         raise ZslbenchError(f"Tuning starts from one of a method's own presets, not from '{request.preset}'.")
     if budget.name is not None:
         check_preset_name(budget.name, own_presets(list(chosen.methods.values())))
-    (protocol,), whole, works = (
-        chosen.protocols,
-        budget.revisit or budget.select == "test",
-        dict[int, Work[Tuned]](),
-    )
+    (protocol,) = chosen.protocols
+    whole = budget.revisit or budget.select == "test"
+    works = dict[int, Work[Tuned]]()
     for spec, method in chosen.methods.items():
         for sequence in chosen.sequences(protocol):
             tasks, where = sequence if whole else sequence[:1], (chosen.device, registry, chosen.store)
             search = _Search(spec, protocol, tasks, base, request.settings, budget, *where)
-            search.space(method), search.folds()  # a mistake in either stops the command here
+            search.space(method)  # a mistake in this or in the folds stops the command here
+            search.folds()
             size = sum(len(task.data.trainval) for task in tasks)
-            works[len(works)] = Work(f"tuning {method.name}", size, partial(_Search.run, search))
+            works[len(works)] = Work(f"tuning {method.name}", size, search.run)
     chosen.store.prepare()
-    tuned, failures = {}, []
-    with closing(perform(works, processes, chosen.device)) as endings:
-        for index, result in endings:
-            try:
-                tuned[index] = result()
-            except ZslbenchError as error:
-                failures.append(error)
-    return [tuned[index] for index in sorted(tuned)], failures
+    failures: list[ZslbenchError] = []
+    tuned = perform(works, processes, chosen.device, lambda _, error: failures.append(error))
+    return list(tuned.values()), failures

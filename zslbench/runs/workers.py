@@ -28,20 +28,27 @@ class Work(NamedTuple, Generic[T]):
 
 
 def perform(
-    works: Mapping[int, Work[T]], processes: int, device: torch.device, isolated: bool = False
-) -> Generator[tuple[int, Callable[[], T]]]:
-    """Each work's key as it ends, with a function that gives its result or raises ZslbenchError.
+    works: Mapping[int, Work[T]],
+    processes: int,
+    device: torch.device,
+    failed: Callable[[int, ZslbenchError], None],
+    isolated: bool = False,
+) -> dict[int, T]:
+    """The results by key. `failed` hears of each work that has none, as it ends.
 
     One process means this one, unless the work is to be isolated from it.
     """
     if processes < 1:
         raise ZslbenchError("--jobs must be 1 or more.")
-    processes = min(processes, len(works))
-    with closing(
-        _in_processes(works, processes, device) if processes > 1 or isolated else _here(works)
-    ) as endings:
+    processes, results = min(processes, len(works)), {}
+    endings = _in_processes(works, processes, device) if processes > 1 or isolated else _here(works)
+    with closing(endings):
         for key, result in endings:
-            yield key, partial(_explained, works[key].label, result)
+            try:
+                results[key] = _explained(works[key].label, result)
+            except ZslbenchError as error:
+                failed(key, error)
+    return dict(sorted(results.items()))
 
 
 def _explained(label: str, result: Callable[[], T]) -> T:

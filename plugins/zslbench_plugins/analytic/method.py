@@ -57,10 +57,8 @@ class Analytic(Method):
     def scorer(self, classes: Classes) -> Scorer:
         """Log probabilities of the task and the class together."""
         _, evidence, head = self.tasks[classes.task]
-        seen, unseen = (
-            list(evidence.seen_clues()),
-            list(evidence.unseen_clues(classes.semantics[~classes.seen])),
-        )
+        seen = list(evidence.seen_clues())
+        unseen = list(evidence.unseen_clues(classes.semantics[~classes.seen]))
         with_seen = bool(classes.seen.any())
         gate = (
             task_gate([task.means for task in self.tasks], self.shared)

@@ -95,11 +95,9 @@ class Ganzrl(Method):
 
     def samples(self, train: Train) -> Samples:
         """In the common space. A compound sample mixes its class with the previous one."""
-        labels, semantics, generator = (
-            train.labels,
-            self._described(train.classes),
-            self.generators.get("average"),
-        )
+        labels = train.labels
+        semantics = self._described(train.classes)
+        generator = self.generators.get("average")
         own, features = labels.unique(), {"real": self.scale(train.features)}
         if generator and self.settings.same:
             features["generated"] = generator(semantics[labels])
