@@ -50,11 +50,11 @@ def install(project, monkeypatch):
 
 
 def test_a_package_adds_a_method_a_data_set_and_a_protocol(project, install, cli):
-    install("trio", HOOKS.format(name="mine", target="trio_method:Nearest") + MORE_HOOKS)
-    (project / "trio_method.py").write_text(NEAREST)
+    install("threefold", HOOKS.format(name="mine", target="threefold_method:Nearest") + MORE_HOOKS)
+    (project / "threefold_method.py").write_text(NEAREST)
     (project / "toy_data.py").write_text(DATASET)
     (project / "top2.toml").write_text('kind = "zsl"\nmetrics = ["hit@2"]')
-    assert set(zslbench.plugins().query("package == 'trio'")["name"]) == {"mine", "toy", "top2"}
+    assert set(zslbench.plugins().query("package == 'threefold'")["name"]) == {"mine", "toy", "top2"}
     cli("run --method mine --dataset toy --protocol top2")
     (row,) = cli("leaderboard --format json").data
     assert (row["method"], row["dataset"], row["protocol"], row["hit@2"]) == ("mine", "toy", "top2", 100)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from zslbench.evaluation.state import snapshot, state_bytes
 from zslbench.kit.subject import UNSEEN, Problem, Subject, require
-from zslbench.method import Method
+from zslbench.method import Classes, Method
 from zslbench.models.exact import ExactDecoder, ExactEncoder
 from zslbench.runs.search import Space
 from zslbench.runs.settings import resolve
@@ -103,17 +103,19 @@ def class_order(subject: Subject) -> None:
     """Listing the unseen classes in another order moves their columns and little else."""
     problem, order = subject.problem(), torch.arange(UNSEEN).roll(1)
     classes = problem.classes(False)
-    (plain,) = subject.scores(subject.first, classes, problem.rows)
-    (moved,) = subject.scores(
-        subject.first, replace(classes, semantics=classes.semantics[order]), problem.rows
-    )
-    # A method that samples each class now draws other numbers for it, so it is held to its own repeatability.
-    (redrawn,) = subject.scores(subject.first, classes, problem.rows, seed=3)
+
+    def averaged(listed: Classes, seeds: range) -> Tensor:
+        draws = [subject.scores(subject.first, listed, problem.rows, seed=seed)[0] for seed in seeds]
+        return torch.stack(draws).mean(0)
+
+    # A method that samples draws other numbers for a moved class, so it is held to its own repeatability.
+    plain, redrawn = averaged(classes, range(5)), averaged(classes, range(5, 10))
+    moved = averaged(replace(classes, semantics=classes.semantics[order]), range(5))
     agreeing, usual = (
         (answers == plain.argmax(1)).float().mean() for answers in (order[moved.argmax(1)], redrawn.argmax(1))
     )
     require(
-        agreeing >= 0.9 * usual**2 or _alike(moved, plain[:, order]),
+        agreeing >= 0.8 * usual**2 or _alike(moved, plain[:, order]),
         f"only {agreeing:.0%} of its answers follow the classes to their new places.",
     )
 

@@ -1,6 +1,7 @@
 """Steps as CUDA graphs. These networks are so small that launching a kernel takes longer than running it."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -63,7 +64,9 @@ class Replay:
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(self._graph.pool() if self._graph else None, capture_error_mode="thread_local")
         try:
-            with torch.autograd.set_multithreading_enabled(False):
+            with torch.autograd.set_multithreading_enabled(False), warnings.catch_warnings():
+                # Both halves of `together` may use one weight, whose gradients then come from two streams.
+                warnings.filterwarnings("ignore", "The AccumulateGrad node's stream does not match")
                 for slot in slots:
                     self._step(slot, epoch)
         finally:
