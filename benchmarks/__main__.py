@@ -9,8 +9,8 @@ import click
 from benchmarks import commands, methods, scale, steps
 from benchmarks.machine import Machine
 from benchmarks.sizes import SIZES
-from zslbench.devices import find_device
-from zslbench.registry import Registry
+from zslbench.discovery.registry import Registry
+from zslbench.support.devices import find_device
 
 _USUAL = ("steps", "methods", "protocols", "commands")
 

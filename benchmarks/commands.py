@@ -16,9 +16,9 @@ import zslbench
 from benchmarks.machine import seconds
 from benchmarks.process import Usage, command, heading, python, row
 from benchmarks.sizes import datasets
+from zslbench.data.finding import find_datasets
 from zslbench.data.task import Task
-from zslbench.registry import Registry
-from zslbench.runs.lookup import find_datasets
+from zslbench.discovery.registry import Registry
 
 T = TypeVar("T")
 _RECORDS = 10_000

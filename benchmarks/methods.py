@@ -16,8 +16,8 @@ import zslbench
 from benchmarks.machine import Machine, Work
 from benchmarks.process import command, heading, row
 from benchmarks.sizes import datasets, like_xlsa17, preset
-from zslbench.registry import Registry
-from zslbench.runs.lookup import find_method
+from zslbench.discovery.lookup import find_method
+from zslbench.discovery.registry import Registry
 
 _STOCK = {
     "linear._ONEDNN": False,

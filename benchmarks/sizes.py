@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from zslbench import Data
-from zslbench.data.store import write_store
+from zslbench.data.storage import write_store
 
 SIZES = ("glyphs", "cub", "cub-x10")
 ROWS, WIDTH, SEEN, UNSEEN, ATTRIBUTES = 11_788, 2048, 150, 50, 312

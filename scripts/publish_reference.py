@@ -6,8 +6,8 @@ Run `python scripts/publish_reference.py NAME RESULTS`. It writes NAME.jsonl and
 import sys
 from pathlib import Path
 
-from zslbench.reports.formats import report_as
 from zslbench.reports.leaderboard import View, read_leaderboard
+from zslbench.reports.tables.formats import report_as
 
 FOLDER = Path(__file__).parents[1] / "leaderboards"
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import NEAREST
-from zslbench.devices import find_device
-from zslbench.runs.arguments import seed_list
+from zslbench.support.arguments import seed_list
+from zslbench.support.devices import find_device
 
 RUN = "run --method nearest.py:Nearest --protocol gzsl"
 

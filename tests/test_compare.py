@@ -9,8 +9,8 @@ from scipy import stats
 import zslbench
 from support import NEAREST, Given, Prototypes, make_data, run, write_xlsa17
 from zslbench.reports.interval import Side, class_variance, half_width
-from zslbench.runs.record import Record
-from zslbench.runs.store import Store
+from zslbench.results.record import Record
+from zslbench.results.store import Store
 
 NOISY = NEAREST.replace("        self.map =", "        s = s + torch.randn_like(s)\n        self.map =")
 

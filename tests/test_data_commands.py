@@ -13,7 +13,7 @@ from scipy.io import loadmat
 from support import make_data, write_xlsa17
 from zslbench.data import limits
 from zslbench.data.home import Kept
-from zslbench.data.layouts import OnDisk
+from zslbench.data.layouts.on_disk import OnDisk
 
 FOLDERS = ["APY", "AWA1", "AWA2", "CUB", "SUN"]
 

@@ -11,7 +11,7 @@ import pytest
 
 import zslbench
 from support import run
-from zslbench.data.store import read_store
+from zslbench.data.storage import read_store
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("formats").glob("*.zip")), ids=lambda path: path.stem)

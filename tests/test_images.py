@@ -11,7 +11,8 @@ import torch
 from PIL import Image, ImageDraw
 
 import zslbench
-from zslbench.data import encoders, extract
+from zslbench.data.encoders import extract
+from zslbench.data.encoders import pretrained as encoders
 from zslbench.data.home import Kept
 
 COLOURS, FORMS = ("red", "green", "blue", "yellow"), ("circle", "triangle", "stripes")

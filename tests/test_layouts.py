@@ -11,14 +11,15 @@ from scipy.io import loadmat, savemat
 
 from support import PROTOCOLS, Given, Prototypes, make_data, run, write_xlsa17
 from zslbench import ZslbenchError
-from zslbench.data import store, xlsa17
-from zslbench.data.arrays import read_features
+from zslbench.data import storage as store
 from zslbench.data.home import Kept
-from zslbench.data.layouts import OnDisk
+from zslbench.data.importing.arrays import read_features
+from zslbench.data.layouts import xlsa17
+from zslbench.data.layouts.on_disk import OnDisk
 from zslbench.data.rows import FileRows
 from zslbench.data.task import Task
 from zslbench.evaluation import kinds
-from zslbench.training import rows as scaled_rows
+from zslbench.training import scaled as scaled_rows
 
 DATA = make_data()
 DIGEST = Task.load(Given("A", DATA)).digest

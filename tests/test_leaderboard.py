@@ -9,8 +9,8 @@ import pytest
 import zslbench
 from support import METHODS, NEAREST, Given, Prototypes, make_data, run, two_tasks, write_xlsa17
 from zslbench.reports.quoted import shipped_folder
-from zslbench.runs.store import Store
-from zslbench.runs.study import Study
+from zslbench.results.store import Store
+from zslbench.studies.study import Study
 
 NEAR = "nearest.py:Nearest"
 

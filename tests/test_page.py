@@ -12,7 +12,7 @@ from selenium.webdriver.common.by import By
 
 import zslbench
 from support import Given, Prototypes, make_data, run
-from zslbench.reports import charts, pictures
+from zslbench.reports.figures import charts, pictures
 from zslbench.reports.leaderboard import View, read_leaderboard
 
 NASTY = "=</script><script>alert(1)</script>&_%$\\frac$한"

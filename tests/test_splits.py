@@ -4,7 +4,7 @@ import pytest
 
 from support import Prototypes, make_data, run, write_xlsa17
 from zslbench import ZslbenchError
-from zslbench.data.layouts import OnDisk
+from zslbench.data.layouts.on_disk import OnDisk
 from zslbench.data.splits import NamedSplit
 from zslbench.data.task import Task
 

@@ -9,8 +9,8 @@ import torch
 
 import zslbench
 from support import NEAREST, make_data, write_xlsa17
-from zslbench.runs.study import Study, shipped_studies
 from zslbench.runs.workers import share_of
+from zslbench.studies.study import Study, shipped_studies
 
 STUDY = """\
 methods = ["nearest.py", "rrzsl"]

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from support import make_data, write_xlsa17
 from zslbench import ZslbenchError
-from zslbench.data.class_table import read_class_table
 from zslbench.data.home import Kept
-from zslbench.data.sheet import read_sheet
+from zslbench.data.importing.class_table import read_class_table
+from zslbench.data.importing.sheet import read_sheet
 
 CLEAN = "class,wings,legs,size\nblue whale,0,0,30.5\nsea gull,1,2,0.4\nzebra,0,4,2.25\nbat,1,2,0.1\n"
 NAMES = ["blue whale", "sea gull", "zebra", "bat"]

@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from support import make_data, training_set
-from zslbench import progress
+from zslbench.support import progress
 from zslbench.training import (
     Adam,
     MinMax,

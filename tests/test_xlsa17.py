@@ -5,7 +5,7 @@ import pytest
 
 from support import Given, Prototypes, make_data, run, write_xlsa17
 from zslbench import ZslbenchError
-from zslbench.data.layouts import OnDisk
+from zslbench.data.layouts.on_disk import OnDisk
 from zslbench.data.task import Task
 
 DATA = make_data()

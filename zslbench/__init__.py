@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from zslbench.api import tune as tune
     from zslbench.dataset import Data as Data
     from zslbench.dataset import Dataset as Dataset
+    from zslbench.errors import Unsuitable as Unsuitable
     from zslbench.errors import ZslbenchError as ZslbenchError
     from zslbench.hookspecs import Entry as Entry
     from zslbench.hookspecs import hookimpl as hookimpl
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from zslbench.method import Scorer as Scorer
     from zslbench.method import Settings as Settings
     from zslbench.method import Train as Train
+    from zslbench.method import Unlabelled as Unlabelled
     from zslbench.protocol import Protocol as Protocol
 
 _EXPORTS = {
@@ -46,9 +48,9 @@ _EXPORTS = {
         "tune",
     ),
     "dataset": ("Data", "Dataset"),
-    "errors": ("ZslbenchError",),
+    "errors": ("Unsuitable", "ZslbenchError"),
     "hookspecs": ("Entry", "hookimpl"),
-    "method": ("Cache", "Classes", "Method", "Range", "Samples", "Scorer", "Settings", "Train"),
+    "method": ("Cache", "Classes", "Method", "Range", "Samples", "Scorer", "Settings", "Train", "Unlabelled"),
     "protocol": ("Protocol",),
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]

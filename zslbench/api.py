@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from zslbench.registry import Registry
+from zslbench.discovery.registry import Registry
 from zslbench.reports.leaderboard import Report, View, existing_store, read_leaderboard
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from zslbench.runs.lookup import DatasetSpec, MethodSpec, ProtocolSpec
-    from zslbench.runs.record import Record
+    from zslbench.data.finding import DatasetSpec
+    from zslbench.discovery.lookup import MethodSpec, ProtocolSpec
+    from zslbench.results.record import Record
 
 
 def run(
@@ -73,9 +74,9 @@ def tune(
     progress: bool = True,
 ) -> pd.DataFrame:
     """Do what `zslbench tune` does, and return a row for each preset file. `run` takes its `preset` or `path`."""
-    from zslbench.runs import tuning
     from zslbench.runs.executor import raise_all
     from zslbench.runs.plan import Request
+    from zslbench.tuning import search as tuning
 
     request = Request(method, protocol, dataset, seed, preset, settings or {}, device, results)
     budget = tuning.Budget(trials, folds, seed, select, revisit, name)
@@ -99,10 +100,10 @@ def sweep(
     progress: bool = True,
 ) -> pd.DataFrame:
     """Do what `zslbench sweep` does, and return rows like those of `run`."""
-    from zslbench.reports.study import write_summary
-    from zslbench.runs.campaign import Campaign
-    from zslbench.runs.study import Study
-    from zslbench.runs.sweep import Sweep
+    from zslbench.reports.tables.summary import write_summary
+    from zslbench.studies.campaign import Campaign
+    from zslbench.studies.study import Study
+    from zslbench.studies.sweep import Sweep
 
     with _working(progress) as registry:
         asked = Sweep(Study.find(study), dataset, seeds, preset, device, results)
@@ -115,7 +116,7 @@ def sweep(
 
 def status(results: str | Path | None = None) -> pd.DataFrame:
     """A row for each run that a sweep planned or that failed, with its `state`."""
-    from zslbench.runs.ledger import Ledger
+    from zslbench.results.ledger import Ledger
 
     standings, faults = Ledger(existing_store(results)).all()
     _warn(faults)
@@ -148,7 +149,7 @@ def compare(
     reference: bool = False,
 ) -> pd.DataFrame:
     """Do what `zslbench compare` does, and return a row for each board and metric."""
-    from zslbench.reports.compare import comparisons
+    from zslbench.reports.comparison import comparisons
 
     found = comparisons(_report(View(results, protocol, dataset, reference=reference)), a, b)
     return pd.DataFrame(row for comparison in found for row in comparison.flat())
@@ -166,7 +167,7 @@ def plot(
     images: str | Path = ".",
 ) -> list[Path]:
     """Do what `zslbench plot` does, and return the files."""
-    from zslbench.reports.figures import write_figures
+    from zslbench.reports.figures.drawing import write_figures
 
     report = read_leaderboard(View(results, protocol, dataset, method, reference=reference))
     written = write_figures(report, Path(out) if out else None, format, Path(images))
@@ -187,7 +188,7 @@ def predict(
     device: str | None = None,
 ) -> pd.DataFrame:
     """Do what `zslbench predict` does, also for an array. There is a row for each input and rank."""
-    from zslbench.models import predict as models
+    from zslbench.prediction import answers as models
 
     given = [inputs] if isinstance(inputs, str | Path | np.ndarray) else inputs
     paths = [Path(item) if isinstance(item, str) else item for item in given]
@@ -224,7 +225,7 @@ def plugins() -> pd.DataFrame:
 
 @contextmanager
 def _working(progress: bool) -> Iterator[Registry]:
-    from zslbench.reports.terminal import progress_bar
+    from zslbench.reports.tables.terminal import progress_bar
 
     registry = Registry.discover()
     _warn(registry.broken)

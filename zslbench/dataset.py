@@ -22,13 +22,15 @@ class Data:
     semantics: NDArray[Any]  # (C, a)
     trainval: NDArray[Any]  # the rows to train on; their classes are the seen ones
     test_seen: NDArray[Any]  # test rows of seen classes; may be empty
-    test_unseen: NDArray[Any]  # test rows of the other classes
+    test_unseen: NDArray[Any]  # test rows of the other classes; may be empty if test_seen is not
     class_names: Sequence[str] = ()  # (C,), if known
     attribute_names: Sequence[str] = ()  # (a,), if known
     feature_names: Sequence[str] = ()  # (d,), if known
     row_names: Sequence[str] = ()  # (n,), such as image files
     about: Mapping[str, str] = field(default_factory=dict)  # how it was made
     images: NDArray[Any] | None = None  # (n, height, width) or (n, height, width, 3) uint8, for the report
+    same_space: bool = False  # whether the class vectors lie in the features' space
+    logit_scale: float = 100.0  # there, the encoder's own factor from a cosine to a logit
 
 
 class Dataset(ABC):

@@ -18,6 +18,10 @@ class ZslbenchError(Exception):
     """A fault that the user can mend. The message names the cause and the remedy."""
 
 
+class Unsuitable(ZslbenchError):
+    """A method or a protocol does not apply to the data. The run is skipped, with this as its reason."""
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Join items with commas, cutting a long list short."""
     words = [str(item) for item in items]
@@ -70,6 +74,7 @@ def blamed(what: str) -> Iterator[None]:
     try:
         yield
     except ZslbenchError as error:
-        raise ZslbenchError(f"{what}: {error}") from error
+        kind = Unsuitable if isinstance(error, Unsuitable) else ZslbenchError
+        raise kind(f"{what}: {error}") from error
     except (Exception, SystemExit) as error:
         raise ZslbenchError(f"{what}: {describe(error)}") from error

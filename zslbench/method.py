@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from zslbench import progress
+from zslbench.support import progress
 
 if TYPE_CHECKING:
     import torch
@@ -27,20 +27,72 @@ V = TypeVar("V")
 
 @dataclass(frozen=True)
 class Classes:
-    """Classes of one task. Seen ones come first, in the order that `fit` saw them."""
+    """Classes that are described in one semantic space.
 
-    semantics: torch.Tensor  # (C, a) float32, as stored
-    seen: torch.Tensor  # (C,) bool
-    task: int  # position in the sequence, from 0
+    A scorer is asked for all of the space's seen classes or for none. They come first, in the order in
+    which `fit` first saw them.
+
+    Attributes:
+        semantics: (C, a) float32, as stored.
+        seen: (C,) bool, whether a class has had training rows in this space.
+        task: The task's position in the sequence, from 0. For several tasks' classes, the latest.
+        ids: (C,) int64, each class's number in the model's label space. A class keeps it from task to
+            task, and from being unseen to being seen. Other classes may hold the numbers between.
+        space: Equal for tasks whose class vectors mean the same, as those of one stream do. It is the
+            position of the first such task.
+        same_space: Whether the class vectors lie in the features' own space, as a vision-language
+            model's do.
+        logit_scale: In such a space, the encoder's own factor from a cosine to a logit.
+    """
+
+    semantics: torch.Tensor
+    seen: torch.Tensor
+    task: int
+    ids: torch.Tensor = None  # type: ignore[assignment]
+    space: int = None  # type: ignore[assignment]
+    same_space: bool = False
+    logit_scale: float = 100.0
+
+    def __post_init__(self) -> None:
+        """Classes that are made by hand are numbered in order, and have a space of their own."""
+        if self.ids is None:
+            object.__setattr__(self, "ids", self.seen.new_ones(len(self.seen)).cumsum(0) - 1)
+        if self.space is None:
+            object.__setattr__(self, "space", self.task)
+
+    def only(self, chosen: torch.Tensor) -> Classes:
+        """Return some of these classes, chosen by flags (C,) or by their rows."""
+        return replace(self, semantics=self.semantics[chosen], seen=self.seen[chosen], ids=self.ids[chosen])
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """What a transductive protocol adds to a task.
+
+    Attributes:
+        features: (m, d) float32, the test rows in a random order.
+        classes: The classes that they may belong to: the unseen ones, or all.
+    """
+
+    features: torch.Tensor
+    classes: Classes
 
 
 @dataclass(frozen=True)
 class Train:
-    """The training rows of one task."""
+    """The training rows of one task.
 
-    features: torch.Tensor  # (n, d) float32, as stored
-    labels: torch.Tensor  # (n,) int64: rows of classes.semantics
-    classes: Classes  # the seen classes only
+    Attributes:
+        features: (n, d) float32, as stored.
+        labels: (n,) int64, rows of `classes.semantics`.
+        classes: The classes of these rows, and no others.
+        unlabelled: Only for a method that sets `transductive`, under a transductive protocol.
+    """
+
+    features: torch.Tensor
+    labels: torch.Tensor
+    classes: Classes
+    unlabelled: Unlabelled | None = field(default=None, kw_only=True)
 
     def read(self, rows: torch.Tensor | slice) -> torch.Tensor:
         """`features[rows]`. The features of a large data set map its file, and this keeps none in memory."""
@@ -86,6 +138,22 @@ class Method(ABC):
 
     lifelong: ClassVar[bool] = False
     """If true, one instance is fitted to every task in turn. Otherwise each task gets its own."""
+
+    incremental: ClassVar[bool] = False
+    """Whether a lifelong method follows `Classes.ids` and `Classes.space`.
+
+    If true, `scorer` is asked once for the classes of all tasks that share a space, and `fit` may bring
+    more rows of a known class. Otherwise it is asked task by task, and the scores are set side by side.
+    """
+
+    transductive: ClassVar[bool] = False
+    """If true, a transductive protocol gives `fit` the test rows, as `train.unlabelled`."""
+
+    needs_same_space: ClassVar[bool] = False
+    """If true, data whose class vectors do not share the features' space is skipped."""
+
+    keeps_rows: ClassVar[bool] = False
+    """Declares that the method stores training rows, so that its state grows with them."""
 
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     """Named overrides of `settings`."""

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from zslbench.tomlfile import read_toml
+from zslbench.support.tomlfile import read_toml
 
 _K = r"@[1-9]\d{0,5}"
 _GENERALISED = ("u|s|H|ausuc", "u, s, H and ausuc")

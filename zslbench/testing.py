@@ -8,13 +8,13 @@ def test_conforms(check):
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from zslbench.devices import find_device
+from zslbench.discovery.lookup import MethodSpec, find_method
+from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError, blamed, unknown
-from zslbench.evaluation.randomness import streams_restored
-from zslbench.kit import checks
+from zslbench.kit import conformance as checks
 from zslbench.kit.subject import Subject
-from zslbench.registry import Registry
-from zslbench.runs.lookup import MethodSpec, find_method
+from zslbench.support.devices import find_device
+from zslbench.support.randomness import streams_restored
 
 CHECKS: dict[str, str] = {name: check.__doc__ or "" for name, check in checks.CHECKS.items()}
 """Each check's name, and what it asks."""

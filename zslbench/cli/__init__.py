@@ -7,19 +7,12 @@ from typing import Any
 
 import click
 
-from zslbench.cli.compare import compare
-from zslbench.cli.data import data
-from zslbench.cli.leaderboard import leaderboard
-from zslbench.cli.list import list_plugins
-from zslbench.cli.plot import plot
-from zslbench.cli.plugin import plugin
-from zslbench.cli.predict import predict
-from zslbench.cli.run import run
-from zslbench.cli.score import score
-from zslbench.cli.show import show
-from zslbench.cli.status import status
-from zslbench.cli.sweep import sweep
-from zslbench.cli.tune import tune
+from zslbench.cli.datasets import data
+from zslbench.cli.models import predict
+from zslbench.cli.plugins import list_plugins, plugin
+from zslbench.cli.reporting import compare, leaderboard, plot, show
+from zslbench.cli.running import run, score, tune
+from zslbench.cli.sweeping import status, sweep
 from zslbench.errors import ZslbenchError
 
 

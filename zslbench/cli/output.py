@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zslbench.collector import collector_paused
+from zslbench.support.collector import collector_paused
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from zslbench.registry import Registry
-    from zslbench.runs.ledger import Standing
-    from zslbench.runs.record import Record
+    from zslbench.discovery.registry import Registry
+    from zslbench.results.ledger import Standing
+    from zslbench.results.record import Record
 
 
 def import_torch() -> None:
@@ -38,8 +38,8 @@ def print_json(value: object) -> None:
 def print_records(records: list[Record], as_json: bool) -> None:
     from zslbench.reports.board import make_boards
     from zslbench.reports.leaderboard import Report
-    from zslbench.reports.tables import report_tables
-    from zslbench.reports.terminal import say, show
+    from zslbench.reports.tables.table import report_tables
+    from zslbench.reports.tables.terminal import say, show
 
     report = Report(make_boards(records))
     if as_json:
@@ -52,8 +52,8 @@ def print_records(records: list[Record], as_json: bool) -> None:
 @contextmanager
 def working() -> Iterator[Registry]:
     """The plugins, for work that shows its progress."""
-    from zslbench.registry import Registry
-    from zslbench.reports.terminal import progress_bar, say
+    from zslbench.discovery.registry import Registry
+    from zslbench.reports.tables.terminal import progress_bar, say
 
     with prints_to_stderr():
         registry = Registry.discover()
@@ -84,8 +84,8 @@ def prints_to_stderr() -> Iterator[None]:
 
 
 def print_standings(standings: list[Standing], as_json: bool) -> None:
-    from zslbench.reports.status import status_tables
-    from zslbench.reports.terminal import show
+    from zslbench.reports.tables.standings import status_tables
+    from zslbench.reports.tables.terminal import show
 
     if as_json:
         print_json([standing.flat() for standing in standings])

@@ -23,6 +23,10 @@ def checked(data: Data) -> Data:
     semantics = _matrix("semantics", data.semantics)
     check_matrix("features", features.shape)
     check_matrix("semantics", semantics.shape, MOST_CLASSES)
+    if data.same_space and semantics.shape[1] != features.shape[1]:
+        raise ZslbenchError(
+            f"class vectors of {semantics.shape[1]} values cannot share the space of {features.shape[1]} features."
+        )
     labels = indices("labels", data.labels, len(semantics))
     if len(labels) != len(features):
         raise ZslbenchError(f"there are {len(labels)} labels for {len(features)} rows of features.")
@@ -54,6 +58,8 @@ class Digest:
         self._hash = hashlib.sha256(repr(tuple(data.features.shape)).encode())
         for array in (data.labels, data.semantics, data.trainval, data.test_seen, data.test_unseen):
             self._hash.update(repr(array.shape).encode() + array.tobytes())
+        if data.same_space:
+            self._hash.update(f"same space, {float(data.logit_scale)}".encode())
 
     @classmethod
     def of(cls, data: Data) -> str:
@@ -112,10 +118,11 @@ def _matrix(key: str, values: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _check_split(data: Data) -> None:
-    for key in ("trainval", "test_unseen"):
-        if not len(getattr(data, key)):
-            raise ZslbenchError(f"'{key}' has no rows.")
     test = np.r_[data.test_seen, data.test_unseen]
+    if not len(data.trainval):
+        raise ZslbenchError("'trainval' has no rows.")
+    if not len(test):
+        raise ZslbenchError("'test_unseen' has no rows, and neither has 'test_seen'.")
     if len(shared := np.intersect1d(data.trainval, test)):
         raise ZslbenchError(
             f"row {listing(shared + 1)} (counting from 1) is both in training and in test. "

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from zslbench.data.checks import Digest, oddities
+from zslbench.data.layouts.standard import standard_name
 from zslbench.data.rows import blocks
-from zslbench.data.standard import standard_name
 from zslbench.data.task import Task
 from zslbench.errors import ZslbenchError, listing
 

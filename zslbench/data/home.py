@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from zslbench.config import data_folder
-from zslbench.data import imagenet, standard
-from zslbench.data.layouts import OnDisk, holds_data
-from zslbench.data.store import read_store, store_facts, write_store
+from zslbench.data.layouts import imagenet, standard
+from zslbench.data.layouts.on_disk import OnDisk, holds_data
+from zslbench.data.storage import read_store, store_facts, write_store
 from zslbench.dataset import Data, Dataset
+from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError, blamed, listing
-from zslbench.registry import Registry
+from zslbench.support.config import data_folder
 
 
 def kept_files() -> dict[str, Path]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from zslbench.data.checks import Digest, checked, oddities
 from zslbench.data.splits import holdout
-from zslbench.data.store import StoredData
+from zslbench.data.storage import StoredData
 from zslbench.dataset import Data, Dataset
 from zslbench.errors import ZslbenchError, blamed
 

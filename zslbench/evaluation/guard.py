@@ -14,9 +14,9 @@ from zslbench.data.rows import FileRows
 from zslbench.data.task import Task
 from zslbench.errors import ZslbenchError, blamed
 from zslbench.evaluation.metrics import Floats, Ints
-from zslbench.evaluation.randomness import reseed
 from zslbench.evaluation.state import snapshot, state_bytes
 from zslbench.method import Classes, Method, Scorer, Settings, Train
+from zslbench.support.randomness import reseed
 
 _PROBE_ROWS = 32
 _DRAWN_CLASSES, _DRAWN_ROWS = 5, 16

@@ -6,13 +6,13 @@ from statistics import fmean
 from time import perf_counter
 from typing import NamedTuple
 
-from zslbench import progress
 from zslbench.data.task import Task
 from zslbench.evaluation.guard import Guard
 from zslbench.evaluation.kinds import Result, assess
 from zslbench.evaluation.metrics import retention
 from zslbench.protocol import Protocol
-from zslbench.training.memory import recycled_memory
+from zslbench.support import progress
+from zslbench.support.memory import recycled_memory
 
 _FIT_SHARE = 0.9  # of a stage, for the estimate of the time left
 _CALIBRATION = Protocol(name="calibration", kind="gzsl", metrics=("H",))

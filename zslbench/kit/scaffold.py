@@ -9,9 +9,9 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError
-from zslbench.files import atomically
-from zslbench.registry import Registry
+from zslbench.support.files import atomically
 
 _FILES = {
     "pyproject.toml": "pyproject.toml",

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from zslbench.discovery.lookup import NamedMethod
 from zslbench.errors import ZslbenchError
-from zslbench.evaluation.randomness import reseed
 from zslbench.evaluation.state import snapshot
 from zslbench.method import Classes, Method, Train
-from zslbench.runs.lookup import NamedMethod
 from zslbench.runs.settings import resolve
+from zslbench.support.randomness import reseed
 
 SEEN, UNSEEN, WIDTH, _TEST_ROWS = 24, 5, 64, 20
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from zslbench.errors import listing
 from zslbench.protocol import Protocol
-from zslbench.runs.record import DataStamp, Record
+from zslbench.results.record import DataStamp, Record
 
 T = TypeVar("T")
 _SELECTIONS = {

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from math import isnan
 from pathlib import Path
 
-from zslbench.config import results_folder
+from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError, unknown
-from zslbench.registry import Registry
 from zslbench.reports.board import Board, Row, make_boards
 from zslbench.reports.quoted import Quoted, read_quoted, shipped_folder
-from zslbench.runs.arguments import items
-from zslbench.runs.record import Record
-from zslbench.runs.store import Arrays, Store
+from zslbench.results.record import Record
+from zslbench.results.store import Arrays, Store
+from zslbench.support.arguments import items
+from zslbench.support.config import results_folder
 
 FlatRow = dict[str, object]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from zslbench.reports.canvas import rendered
-from zslbench.reports.figures import board_figures
+from zslbench.reports.figures.canvas import rendered
+from zslbench.reports.figures.drawing import board_figures
 from zslbench.reports.leaderboard import Report
-from zslbench.reports.tables import board_tables, quoted_table
+from zslbench.reports.tables.table import board_tables, quoted_table
 
 _MOST_DRAWN = 30  # boards
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from zslbench.tomlfile import read_toml
+from zslbench.support.tomlfile import read_toml
 
 
 class Quoted(BaseModel):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import h5py
 
-from zslbench.data.store import opened
+from zslbench.data.storage import opened
 from zslbench.errors import ZslbenchError
 from zslbench.evaluation.stages import Evaluation
-from zslbench.files import atomically
-from zslbench.models.exact import ExactDecoder, ExactEncoder
-from zslbench.models.file import as_bytes, read_array, read_instances, write_instances
+from zslbench.persistence.exact import ExactDecoder, ExactEncoder
+from zslbench.prediction.file import as_bytes, read_array, read_instances, write_instances
+from zslbench.support.files import atomically
 
 FORMAT_VERSION = 1
 

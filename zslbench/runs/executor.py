@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from zslbench.errors import ZslbenchError
+from zslbench.results.ledger import Ledger
+from zslbench.results.record import Record
 from zslbench.runs.job import Job, load_jobs
-from zslbench.runs.ledger import Ledger
-from zslbench.runs.record import Record
 from zslbench.runs.workers import Work, perform
 
 

@@ -11,26 +11,27 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zslbench.config import results_folder
 from zslbench.data import names
-from zslbench.data.arrays import as_text, is_numpy, read_numpy
+from zslbench.data.finding import DatasetSpec, find_datasets
+from zslbench.data.importing.arrays import as_text, is_numpy, read_numpy
+from zslbench.data.importing.sheet import read_sheet
 from zslbench.data.rows import Block, DiskRows
-from zslbench.data.sheet import read_sheet
 from zslbench.data.task import Task
+from zslbench.discovery.lookup import ProtocolSpec, find_protocol
+from zslbench.discovery.registry import Registry
+from zslbench.discovery.source import source_digest
 from zslbench.errors import ZslbenchError, listing
 from zslbench.evaluation.guard import Guard
-from zslbench.evaluation.randomness import streams_restored
 from zslbench.evaluation.stages import Evaluation, Test
 from zslbench.method import Classes, Method, Scorer, Settings, Train
-from zslbench.registry import Registry
-from zslbench.runs.arguments import items
+from zslbench.results.record import Record
+from zslbench.results.store import Store
 from zslbench.runs.details import details
-from zslbench.runs.lookup import DatasetSpec, ProtocolSpec, find_datasets, find_protocol
 from zslbench.runs.plan import check_fit
-from zslbench.runs.record import Record
 from zslbench.runs.recording import identity, make_record
-from zslbench.runs.source import source_digest
-from zslbench.runs.store import Store
+from zslbench.support.arguments import items
+from zslbench.support.config import results_folder
+from zslbench.support.randomness import streams_restored
 
 
 @dataclass(frozen=True)

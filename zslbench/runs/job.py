@@ -9,21 +9,21 @@ from pathlib import Path
 import torch
 
 from zslbench.data.task import Task
+from zslbench.discovery.lookup import MethodSpec, NamedMethod, find_method
+from zslbench.discovery.registry import Registry
+from zslbench.discovery.source import source_digest
 from zslbench.evaluation.guard import Guard
-from zslbench.evaluation.randomness import streams_restored
 from zslbench.evaluation.stages import Evaluation, Test
-from zslbench.models.file import model_identity, save_model
-from zslbench.registry import Registry
+from zslbench.prediction.file import model_identity, save_model
+from zslbench.results.ledger import Ledger, Planned
+from zslbench.results.record import Record
+from zslbench.results.store import Store
 from zslbench.runs.checkpoint import Checkpoint
 from zslbench.runs.details import details
-from zslbench.runs.ledger import Ledger, Planned
-from zslbench.runs.lookup import MethodSpec, NamedMethod, find_method
 from zslbench.runs.presets import Preset
-from zslbench.runs.record import Record
 from zslbench.runs.recording import identity, make_record
 from zslbench.runs.settings import resolve, suggested_preset
-from zslbench.runs.source import source_digest
-from zslbench.runs.store import Store
+from zslbench.support.randomness import streams_restored
 
 
 @dataclass(frozen=True)

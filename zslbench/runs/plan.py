@@ -7,27 +7,20 @@ from pathlib import Path
 
 import torch
 
-from zslbench.config import read_config, results_folder
+from zslbench.data.finding import DatasetSpec, find_datasets
 from zslbench.data.task import Task
-from zslbench.devices import find_device
+from zslbench.discovery.lookup import MethodSpec, NamedMethod, ProtocolSpec, find_method, find_protocol
+from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError, listing
 from zslbench.evaluation.stages import Test
 from zslbench.protocol import Protocol
-from zslbench.registry import Registry
-from zslbench.runs.arguments import items, seed_list
+from zslbench.results.store import Store
 from zslbench.runs.job import Job
-from zslbench.runs.lookup import (
-    DatasetSpec,
-    MethodSpec,
-    NamedMethod,
-    ProtocolSpec,
-    find_datasets,
-    find_method,
-    find_protocol,
-)
 from zslbench.runs.presets import Preset, find_presets, preset_for
 from zslbench.runs.settings import check_known, own_presets
-from zslbench.runs.store import Store
+from zslbench.support.arguments import items, seed_list
+from zslbench.support.config import read_config, results_folder
+from zslbench.support.devices import find_device
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from pydantic import BaseModel
 from zslbench.data.task import Task
 from zslbench.errors import ZslbenchError, listing, unknown
 from zslbench.method import Selection
-from zslbench.runs.record import Tuning
-from zslbench.runs.store import Store
-from zslbench.tomlfile import read_toml
+from zslbench.results.record import Tuning
+from zslbench.results.store import Store
+from zslbench.support.tomlfile import read_toml
 
 
 class Preset(BaseModel):

@@ -13,7 +13,7 @@ import torch
 from zslbench.data.task import Task
 from zslbench.evaluation.guard import Guard
 from zslbench.evaluation.stages import Outcome, Test
-from zslbench.runs.record import DataStamp, Record, Stage
+from zslbench.results.record import DataStamp, Record, Stage
 
 
 def identity(method: Sequence[object], tests: Sequence[Test], seed: int, tasks: Sequence[Task]) -> str:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from zslbench.data.task import Task
+from zslbench.discovery.lookup import NamedMethod
 from zslbench.errors import ZslbenchError, faults, unknown
 from zslbench.method import Settings
-from zslbench.runs.lookup import NamedMethod
 from zslbench.runs.presets import Preset
 
 # A method that has no presets takes any of these, so that one command suits every method.

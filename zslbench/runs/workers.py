@@ -14,8 +14,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import torch
 
-from zslbench import progress
 from zslbench.errors import ZslbenchError, describe
+from zslbench.support import progress
 
 T = TypeVar("T")
 _DIED = "its process died. It crashed, or the system killed it, perhaps for lack of memory."

@@ -1,13 +1,13 @@
 """The one training loop, and small blocks that any plugin may use."""
 
-from zslbench.progress import span
+from zslbench.support.progress import span
 from zslbench.training.adam import Adam, held
 from zslbench.training.average import Average
 from zslbench.training.graphs import together, uncaptured
 from zslbench.training.linear import Linear, product, xavier_linear
 from zslbench.training.loop import ramp, run_epochs
 from zslbench.training.moments import Moments, Tally, precise
-from zslbench.training.rows import Scaled, at_most
+from zslbench.training.scaled import Scaled, at_most
 from zslbench.training.scaling import MinMax, Standard, unit
 from zslbench.training.similarity import closeness, cosine
 from zslbench.training.softmax import fit_softmax, log_probabilities

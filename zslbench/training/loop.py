@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import torch
 
-from zslbench import progress
+from zslbench.support import progress
+from zslbench.support.memory import recycled_memory
 from zslbench.training import precision
 from zslbench.training.graphs import Replay, Step, graphs_wanted
-from zslbench.training.memory import recycled_memory
 
 
 @recycled_memory()

@@ -7,7 +7,7 @@ from zslbench.training.adam import Adam
 from zslbench.training.linear import Linear, product, xavier_linear
 from zslbench.training.loop import run_epochs
 from zslbench.training.moments import precise
-from zslbench.training.rows import Scaled
+from zslbench.training.scaled import Scaled
 
 
 def fit_softmax(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from zslbench.method import Classes, Train
-from zslbench.training.rows import at_most
+from zslbench.training.scaled import at_most
 
 _MOST_HELD_ROWS = 3000
 
@@ -35,7 +35,7 @@ class Fold(NamedTuple):
     def _only(self, chosen: Tensor) -> tuple[Tensor, Classes]:
         classes = self.train.classes
         labels = (chosen.cumsum(0) - 1).where(chosen, -1)[self.train.labels]
-        return labels, Classes(classes.semantics[chosen], classes.seen[chosen], classes.task)
+        return labels, classes.only(chosen)
 
 
 def class_folds(train: Train, count: int = 5) -> Iterator[Fold]:

@@ -1,0 +1,100 @@
+"""zslbench data fetch, add, list, check and export"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from zslbench.cli.datasets.shared import (
+    PATH,
+    announce,
+    load_tasks,
+    replace_option,
+)
+
+
+@click.command()
+@click.argument("archive", type=click.Choice(["xlsa17", "flo"], case_sensitive=False))
+@click.option("--url", help="A mirror of the archive.")
+@replace_option
+def fetch(archive: str, url: str | None, replace: bool) -> None:
+    """Download the standard benchmarks (xlsa17 is about 880 MB)."""
+    from zslbench.data.home import kept_files
+    from zslbench.data.layouts.fetch import fetch
+    from zslbench.data.layouts.standard import ARCHIVES
+    from zslbench.reports.tables.terminal import progress_bar
+
+    if not replace and kept_files().keys() >= set(ARCHIVES[archive][1]):
+        click.echo(f"{', '.join(ARCHIVES[archive][1])}: already here. Add --replace to download again.")
+        return
+    with progress_bar():
+        names = list(fetch(archive, url, replace))
+    announce(*names)
+
+
+@click.command()
+@click.argument("path", type=PATH)
+@click.option("--name", help="[the standard name if the split is recognised, else the folder's]")
+@replace_option
+def add(path: Path, name: str | None, replace: bool) -> None:
+    """Keep a copy of the data sets in a folder, to use by name."""
+    from zslbench.data.home import found_under, keep
+    from zslbench.errors import blamed
+
+    for own, found in found_under(path, name):
+        with blamed(f"Data set '{own}'"):
+            kept = keep(own, found, replace)
+        announce(kept)
+
+
+@click.command("list")
+def list_data() -> None:
+    """Show the data sets that can be used by name."""
+    from zslbench.data.home import kept_files
+    from zslbench.data.layouts import standard
+    from zslbench.data.storage import store_facts
+    from zslbench.errors import ZslbenchError
+    from zslbench.reports.tables.table import Table
+    from zslbench.reports.tables.terminal import show
+    from zslbench.support.config import data_folder
+
+    kept, rows, notes = kept_files(), [], ["Built in: glyphs."]
+    for path in kept.values():
+        try:
+            facts = store_facts(path)
+            rows.append(
+                [path.stem, facts["digest"], *(f"{n:,}" for n in (*facts["features"], *facts["semantics"]))]
+            )
+        except ZslbenchError as error:
+            notes.append(str(error))
+    for remedy in dict.fromkeys(map(standard.how_to_get, standard.NAMES)):
+        if absent := [
+            name for name in standard.NAMES if name not in kept and standard.how_to_get(name) == remedy
+        ]:
+            notes.append(f"Not here: {', '.join(absent)}. {remedy}")
+    header = ["name", "contents", "images", "features", "classes", "semantics"]
+    show([Table(f"Data sets in {data_folder()}", header, rows, 2, notes)])
+
+
+@click.command()
+@click.argument("dataset")
+def check(dataset: str) -> None:
+    """Describe a data set: sizes, split, overlaps and oddities."""
+    from zslbench.data.describe import findings, summary
+
+    for task in load_tasks(dataset):
+        click.echo("\n  ".join([*summary(task), *findings(task)]))
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("folder", type=PATH)
+def export(dataset: str, folder: Path) -> None:
+    """Write a data set in the xlsa17 layout, for other people's code."""
+    from zslbench.data.layouts.export import export
+
+    tasks = load_tasks(dataset)
+    for task in tasks:
+        export(task.data, own := folder / task.name if len(tasks) > 1 else folder)
+        click.echo(f"Wrote res101.mat and att_splits.mat to {own}.")

@@ -1,0 +1,58 @@
+"""What the data commands have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from zslbench.data.task import Task
+
+PATH = click.Path(path_type=Path)
+replace_option = click.option("--replace", is_flag=True, help="Overwrite other data of the same name.")
+classes_option = click.option(
+    "--classes",
+    type=PATH,
+    metavar="TABLE",
+    help="Class names with attributes or descriptions. [the names alone]",
+)
+text_model_option = click.option(
+    "--text-model", metavar="NAME", help="For classes without attributes. [all-mpnet-base-v2]"
+)
+
+
+def target_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The fields of `Target` but its name."""
+    share = click.FloatRange(0, 1, min_open=True, max_open=True)
+    for option in (
+        replace_option,
+        click.option("--seed", default=0, type=click.IntRange(min=0), metavar="N", help="Of the split. [0]"),
+        click.option("--unseen-share", default=0.2, type=share, metavar="X", help="Of the classes. [0.2]"),
+        click.option("--unseen", metavar="A,B|FILE", help="The unseen classes. [a random share]"),
+    ):
+        command = option(command)
+    return command
+
+
+def load_tasks(dataset: str) -> list[Task]:
+    from zslbench.data.finding import find_datasets
+    from zslbench.data.task import Task
+    from zslbench.discovery.registry import Registry
+
+    return [Task.load(found) for found in find_datasets(dataset, Registry.discover())]
+
+
+def announce(*names: str) -> None:
+    import shlex
+
+    from zslbench.data.describe import summary
+    from zslbench.data.home import Kept
+    from zslbench.data.task import Task
+
+    for name in names:
+        click.echo(
+            "\n  ".join([*summary(Task.load(Kept(name))), f"Use it with --dataset {shlex.quote(name)}"])
+        )

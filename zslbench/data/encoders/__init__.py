@@ -1,0 +1,1 @@
+"""Images and texts, made into features and class vectors."""

@@ -1,0 +1,1 @@
+"""Finding methods by name or in users' files, and knowing their code."""

@@ -1,0 +1,1 @@
+"""A method's state in a file, without pickle."""

@@ -1,0 +1,46 @@
+"""Which figures a board has, and their files."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from zslbench.reports.board import Board
+from zslbench.reports.figures import charts, pictures
+from zslbench.reports.figures.canvas import rendered
+from zslbench.reports.leaderboard import Report
+from zslbench.results.store import Store
+
+_ROWS_READ = 30
+
+
+def board_figures(report: Report, board: Board, images: Path) -> Iterator[tuple[str, Figure]]:
+    figures = {
+        "cost": charts.cost(board),
+        "forgetting": charts.forgetting(board),
+        "settings": charts.by_setting([board], board.protocol.main_metric),
+    }
+    if detailed := [
+        (row, arrays) for row in board.rows[:_ROWS_READ] if (arrays := report.details(row.first))
+    ]:
+        figures |= {
+            "seen-unseen": pictures.seen_unseen(board, detailed),
+            "confusion": pictures.confusion(board, detailed),
+            "samples": pictures.samples(board, detailed),
+            "gallery": pictures.gallery(board, detailed, images),
+        }
+    return ((name, drawn) for name, drawn in figures.items() if drawn)
+
+
+def write_figures(report: Report, out: Path | None, form: str, images: Path) -> list[Path]:
+    target, stems, written = Store(out or report.store.folder / "figures"), list[str](), []
+    for board in report.boards:
+        words = [board.protocol.name, *board.names, board.selection * bool(board.caveat)]
+        stems.append(
+            stem := re.sub(r"\W+", "-", " ".join(words)).strip("-").encode()[:150].decode(errors="ignore")
+        )
+        stem += f"-{stems.count(stem)}" * (stems.count(stem) > 1)
+        for name, drawn in board_figures(report, board, images):
+            written.append(target.write(f"{stem}-{name}.{form}", rendered(drawn, form)))
+    return written

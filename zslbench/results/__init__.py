@@ -1,0 +1,1 @@
+"""What a results folder holds. Reading it needs no torch."""

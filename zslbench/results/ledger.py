@@ -1,0 +1,110 @@
+"""Which runs a sweep planned, and why those that failed did. Reading it needs no torch."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from zslbench.errors import ZslbenchError
+from zslbench.results.store import Store
+
+_BETWEEN = "\n\n"  # a failure's file: the run on one line, the message on one, and the traceback
+
+
+class Planned(BaseModel):
+    """A run, before it has a record."""
+
+    id: str
+    request: str  # like the id but blind to the code, so that a mended method clears its failure
+    method: str
+    preset: str | None
+    overrides: dict[str, Any]
+    calibrated: bool
+    protocol: str
+    datasets: list[str]
+    seed: int
+
+
+class Standing(NamedTuple):
+    study: str
+    run: Planned
+    state: Literal["done", "failed", "missing"]
+    error: str = ""
+    traceback: Path | None = None
+
+    def flat(self) -> dict[str, object]:
+        failure = {"error": self.error or None, "traceback": self.traceback and str(self.traceback)}
+        return {
+            "study": self.study,
+            "state": self.state,
+            **self.run.model_dump(exclude={"request"}),
+            **failure,
+        }
+
+
+class _Plan(BaseModel):
+    format_version: Literal[1] = 1
+    study: str
+    runs: list[Planned]
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def plan(self, study: str, runs: Sequence[Planned]) -> None:
+        self._store.write(
+            f"{study_stem(study)}.plan", _Plan(study=study, runs=list(runs)).model_dump_json().encode()
+        )
+
+    def fail(self, runs: Iterable[Planned], message: str, traceback: str) -> Path | None:
+        """Keep a failure for each of these runs that has no record. The disk may be what failed."""
+        path = None
+        with suppress(ZslbenchError):
+            for run in runs:
+                if not self._store.get(run.id):
+                    text = _BETWEEN.join([run.model_dump_json(), " ".join(message.split()), traceback])
+                    path = self._store.write(self._failure(run), text.encode(errors="backslashreplace"))
+        return path
+
+    def clear(self, run: Planned) -> None:
+        (self._store.folder / self._failure(run)).unlink(missing_ok=True)
+
+    def standing(self, study: str, run: Planned) -> Standing:
+        if self._store.get(run.id):
+            return Standing(study, run, "done")
+        path = self._store.folder / self._failure(run)
+        with suppress(OSError, IndexError):
+            message = path.read_text(encoding="utf-8", errors="replace").split(_BETWEEN)[1]
+            return Standing(study, run, "failed", message, path)
+        return Standing(study, run, "missing")
+
+    def all(self) -> tuple[list[Standing], list[str]]:
+        """The runs of every sweep as it was planned, other runs that failed, and the files that are damaged."""
+        folder, found, faults = self._store.folder, [], []
+        for path in sorted(folder.glob("studies/[!.]*.plan")):
+            try:
+                plan = _Plan.model_validate_json(path.read_bytes())
+                found += [self.standing(plan.study, run) for run in plan.runs]
+            except ValidationError:
+                faults.append(f"Skipped {path}: it is damaged. Repeat its sweep.")
+        planned = {standing.run.request for standing in found}
+        for path in sorted(folder.glob("failed/[!.]*.txt")):
+            with suppress(ValidationError, FileNotFoundError):
+                if path.stem not in planned:
+                    found.append(
+                        self.standing("", Planned.model_validate_json(path.read_bytes().split(b"\n")[0]))
+                    )
+        return found, faults
+
+    @staticmethod
+    def _failure(run: Planned) -> Path:
+        return Path("failed", f"{run.request}.txt")
+
+
+def study_stem(study: str) -> Path:
+    """Where in the results folder a study's files are, less their suffix."""
+    return Path("studies", re.sub(r"\W+", "-", study).strip("-")[:150] or "study")
