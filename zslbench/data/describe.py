@@ -21,7 +21,9 @@ def summary(task: Task) -> Iterator[str]:
         f"{len(task.seen):,} seen classes with {len(data.trainval):,} training and {len(data.test_seen):,} test "
         f"images; {len(task.unseen):,} unseen classes with {len(data.test_unseen):,} test images."
     )
-    yield f"Unseen: {listing(data.class_names[label] for label in task.unseen)}."
+    yield f"Unseen: {listing(data.class_names[label] for label in task.unseen) or 'none'}."
+    if data.same_space:
+        yield f"Class vectors and features share a space, with a logit scale of {data.logit_scale:g}."
     yield from (f"{key.capitalize()}: {value.rstrip('.')}." for key, value in data.about.items() if value)
 
 

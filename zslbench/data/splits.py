@@ -1,5 +1,6 @@
 """Other splits of a data set: for validation, new ones, and those that papers name."""
 
+import hashlib
 import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,18 +12,51 @@ from numpy.typing import NDArray
 
 from zslbench.data import names
 from zslbench.data.checks import checked
+from zslbench.data.rows import DiskRows, blocks
 from zslbench.dataset import Data, Dataset
 from zslbench.errors import ZslbenchError, listing, unknown
 
 Rows = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 FOLDS = 5
+_ROWS_AT_ONCE = 4096
 
 
-def holdout(labels: NDArray[Any], fold: int = 0, seed: int = 0) -> tuple[Rows, Rows, Rows]:
-    """Positions in `labels` to train on, to test as seen and to test as unseen.
+def copy_groups(features: NDArray[Any] | DiskRows) -> Rows:
+    """For each row, the number of the first row that has the same features as float32."""
+    # A checksum that ignores signs, so that -0 equals 0, rules out nearly all rows at the speed of memory.
+    sums = np.concatenate(
+        [_float32(block).view(np.uint32).sum(axis=1, dtype=np.uint32) << 1 for _, block in blocks(features)]
+    )
+    _, kinds, counts = np.unique(sums, return_inverse=True, return_counts=True)
+    suspects = np.flatnonzero(counts[kinds] > 1)
+    groups, first_rows = np.arange(len(features)), dict[bytes, int]()
+    for start in range(0, len(suspects), _ROWS_AT_ONCE):
+        rows = suspects[start : start + _ROWS_AT_ONCE]
+        for row, values in zip(rows.tolist(), _float32(features[rows]) + np.float32(0), strict=True):
+            groups[row] = first_rows.setdefault(hashlib.sha256(values.data).digest(), row)
+    return groups
+
+
+def holdout(
+    labels: NDArray[Any], fold: int = 0, seed: int = 0, groups: NDArray[Any] | None = None
+) -> tuple[Rows, Rows, Rows]:
+    """Cut validation data from training rows.
 
     A fifth of the classes play the unseen ones, a different fifth in each fold, and a fifth of each
     other class's rows are held out.
+
+    Args:
+        labels: Each training row's class.
+        fold: Which fifth of the classes is unseen.
+        seed: Of the random draws.
+        groups: A number for each row, shared by copies, as `copy_groups` gives. Copies stay on one side.
+
+    Returns:
+        The positions in `labels` to train on, to test as seen and to test as unseen.
+
+    Raises:
+        ZslbenchError: If there are fewer than two classes.
     """
     random = np.random.default_rng(seed)
     classes, labels = np.unique(labels, return_inverse=True)
@@ -30,33 +64,145 @@ def holdout(labels: NDArray[Any], fold: int = 0, seed: int = 0) -> tuple[Rows, R
         raise ZslbenchError("Validation needs at least two seen classes.")
     folds = min(FOLDS, len(classes))
     unseen = (random.permutation(len(classes)) % folds == fold % folds)[labels]
-    return _three_parts(labels, unseen, random)
+    return _three_parts(labels, unseen, random, np.arange(len(labels)) if groups is None else groups)
 
 
-def resplit(data: Data, seed: int, unseen: Sequence[str] = (), share: float = 0.2) -> Data:
-    """A new split of all rows: these classes unseen, or a random share, and a fifth of the others' tested."""
-    random, classes = np.random.default_rng(seed), np.unique(data.labels)
-    if unseen:
-        chosen = np.array(names.join(unseen, data.class_names, "the data set's classes"))
-    else:
-        chosen = random.permutation(classes)[: max(round(share * len(classes)), 1 + (len(classes) > 3))]
-    is_unseen = np.isin(data.labels, chosen)
-    if is_unseen.all():
-        raise ZslbenchError("No class would be left to train on. A split needs seen and unseen classes.")
-    trainval, test_seen, test_unseen = _three_parts(data.labels, is_unseen, random)
-    about = {key: value for key, value in data.about.items() if key not in ("published", "note")}
-    about["split"] = f"{'listed' if unseen else 'random'} unseen classes, seed {seed}"
+def resplit(
+    data: Data, seed: int, unseen: Sequence[str] = (), share: float = 0.2, groups: NDArray[Any] | None = None
+) -> Data:
+    """Split all rows anew: some classes are unseen, and a fifth of each other class's rows are tested.
+
+    Rows with the same features stay on one side, and are counted in the result's `about`.
+
+    Args:
+        data: The data set. Its present split does not matter.
+        seed: Of the random draws.
+        unseen: The names of the unseen classes.
+        share: If none are named, the share of the classes to draw as unseen. It may be 0.
+        groups: A number for each row, shared by rows that are copies even if their features differ.
+
+    Raises:
+        ZslbenchError: If a name is not a class's, or nothing is left to train on.
+    """
+    random = np.random.default_rng(seed)
+    is_unseen = _unseen_rows(data, random, unseen, share)
+    copies = copy_groups(data.features)
+    if groups is not None:
+        copies = _merged(copies, groups)
+    trainval, test_seen, test_unseen = _three_parts(data.labels, is_unseen, random, copies)
+    if not len(trainval):
+        raise ZslbenchError("Every row of the seen classes is a copy of a row of an unseen class.")
+    about = {key: value for key, value in data.about.items() if key not in ("published", "note", "copies")}
+    about["split"] = f"{_how_chosen(unseen, share)} unseen classes, seed {seed}"
+    if count := len(copies) - len(np.unique(copies)):
+        about["copies"] = f"{count:,} images are copies of others, and stay on the same side of the split"
     return replace(data, trainval=trainval, test_seen=test_seen, test_unseen=test_unseen, about=about)
 
 
+def given_split(data: Data, test: Mask, seed: int = 0, unseen: Sequence[str] = (), share: float = 0) -> Data:
+    """Keep a split into training and test rows that came with the data.
+
+    A class that has only test rows is unseen. More classes can be made unseen: they keep their test
+    rows, and their training rows are left out.
+
+    Args:
+        data: The data set.
+        test: Whether each row is a test row.
+        seed: Of the draw of unseen classes.
+        unseen: The names of classes to make unseen.
+        share: If none are named, the share of the classes to draw as unseen.
+
+    Raises:
+        ZslbenchError: If a name is not a class's, or either side would be empty.
+    """
+    if test.all() or not test.any():
+        raise ZslbenchError("The given split must have both training rows and test rows.")
+    is_unseen = _unseen_rows(data, np.random.default_rng(seed), unseen, share)
+    if len(untested := np.setdiff1d(data.labels[is_unseen], data.labels[test])):
+        raise ZslbenchError(
+            f"The given split has no test rows of {listing(data.class_names[label] for label in untested)}, "
+            "which would be unseen. Choose other unseen classes."
+        )
+    train = ~test & ~is_unseen
+    is_seen = np.isin(data.labels, data.labels[train])
+    about = {**data.about, "split": "as given"}
+    if left_out := int((~test & is_unseen).sum()):
+        about["split"] += f", without the {left_out:,} training images of the unseen classes"
+    copies = copy_groups(data.features)
+    if leaked := int(np.isin(copies[test], copies[train]).sum()):
+        about["note"] = (
+            f"{about.get('note', '')} {leaked:,} test images are copies of training images.".strip()
+        )
+    return replace(
+        data,
+        trainval=np.flatnonzero(train),
+        test_seen=np.flatnonzero(test & is_seen),
+        test_unseen=np.flatnonzero(test & ~is_seen),
+        about=about,
+    )
+
+
+def _float32(values: NDArray[Any]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(values, np.float32)
+
+
+def _how_chosen(unseen: Sequence[str], share: float) -> str:
+    if unseen:
+        return "listed"
+    return "random" if share else "no"
+
+
+def _unseen_rows(data: Data, random: np.random.Generator, unseen: Sequence[str], share: float) -> Mask:
+    """The rows of the named classes, or else of a random share of the classes."""
+    classes = np.unique(data.labels)
+    if unseen:
+        chosen = np.array(names.join(unseen, data.class_names, "the data set's classes"))
+    else:
+        fewest = 2 if len(classes) > 3 else 1
+        count = max(round(share * len(classes)), fewest) if share else 0
+        chosen = random.permutation(classes)[:count]
+    is_unseen = np.isin(data.labels, chosen)
+    if is_unseen.all():
+        raise ZslbenchError("No class would be left to train on. A split needs seen and unseen classes.")
+    return is_unseen
+
+
+def _merged(first_rows: Rows, groups: NDArray[Any]) -> Rows:
+    """Groups in which rows are together if either grouping has them so."""
+    from scipy.sparse import coo_array  # slow to import
+    from scipy.sparse.csgraph import connected_components
+
+    _, firsts, kinds = np.unique(groups, return_index=True, return_inverse=True)
+    rows = np.arange(len(first_rows))
+    ends = np.r_[rows, rows], np.r_[first_rows, firsts[kinds]]
+    links = coo_array((np.ones(2 * len(rows)), ends), shape=(len(rows), len(rows)))
+    return np.asarray(connected_components(links, directed=False)[1], np.int64)
+
+
 def _three_parts(
-    labels: Rows, unseen: NDArray[np.bool_], random: np.random.Generator
+    labels: Rows, unseen: Mask, random: np.random.Generator, groups: NDArray[Any]
 ) -> tuple[Rows, Rows, Rows]:
-    counts, by_class = np.bincount(labels), np.lexsort((random.random(len(labels)), labels))
+    """The training, seen test and unseen test rows. A group of copies goes where its first row goes."""
+    _, firsts, group = np.unique(groups, return_index=True, return_inverse=True)
+    held = _a_fifth_of_each_class(labels[firsts], random.random(len(labels))[firsts])[group]
+
+    def trained(held: Mask) -> Mask:
+        return np.isin(labels, labels[~held])
+
+    # Copies can carry different labels. A class must not lose all its training rows to that, and a copy
+    # of an unseen class's row is never trained on.
+    held &= ~np.isin(group, group[~trained(held)])
+    held |= np.isin(group, group[unseen])
+    return np.flatnonzero(~held), np.flatnonzero(held & trained(held)), np.flatnonzero(unseen)
+
+
+def _a_fifth_of_each_class(labels: Rows, draws: NDArray[np.float64]) -> Mask:
+    """The rows with the lowest draws; none of a class that has one row."""
+    counts, by_class = np.bincount(labels), np.lexsort((draws, labels))
     place = np.empty_like(by_class)
     place[by_class] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    held = place < ((counts + FOLDS - 2) // FOLDS)[labels]  # none of a class that has one row
-    return np.flatnonzero(~unseen & ~held), np.flatnonzero(~unseen & held), np.flatnonzero(unseen)
+    return np.asarray(place < ((counts + FOLDS - 2) // FOLDS)[labels])
 
 
 class Validation(Dataset):
@@ -67,11 +213,19 @@ class Validation(Dataset):
         self.name = f"{source.name or type(source).__name__}-val{fold}"
 
     def load(self) -> Data:
+        """The source's training rows and seen classes, split by `holdout`."""
         data = checked(self.source.load())
-        rows = data.trainval
-        seen, labels = np.unique(data.labels[rows], return_inverse=True)
-        own = [data.class_names[label] for label in seen]
-        return Data(data.features[rows], labels, data.semantics[seen], *holdout(labels, self.fold), own)
+        features = data.features[data.trainval]
+        seen, labels = np.unique(data.labels[data.trainval], return_inverse=True)
+        return Data(
+            features,
+            labels,
+            data.semantics[seen],
+            *holdout(labels, self.fold, groups=copy_groups(features)),
+            class_names=[data.class_names[label] for label in seen],
+            same_space=data.same_space,
+            logit_scale=data.logit_scale,
+        )
 
 
 class NamedSplit(Dataset):
@@ -86,8 +240,11 @@ class NamedSplit(Dataset):
         self.unseen: dict[str, list[str]] = known[split.lower()]
 
     def load(self) -> Data:
+        """The source, split by whichever of the paper's lists its classes match best."""
         data = checked(self.source.load())
-        nearest = min(self.unseen.values(), key=lambda own: names.find(own, data.class_names).count(None))
+        nearest = min(
+            self.unseen.values(), key=lambda listed: names.find(listed, data.class_names).count(None)
+        )
         labels = names.find(nearest, data.class_names)
         if missing := [name for name, label in zip(nearest, labels, strict=True) if label is None]:
             raise ZslbenchError(

@@ -26,6 +26,8 @@ from zslbench.cli.options import device_option
 @click.option("--labels", type=PATH, metavar="FILE", help="Each row's class. [in the features' file]")
 @classes_option
 @click.option("--class-names", type=PATH, metavar="FILE", help="The names that numeric labels stand for.")
+@click.option("--same-space", is_flag=True, help="Class vectors and features share a space, as CLIP's do.")
+@click.option("--logit-scale", type=click.FloatRange(0, min_open=True), metavar="X", help="There. [100]")
 @target_options
 @text_model_option
 @device_option
@@ -34,6 +36,8 @@ def import_data(
     labels: Path | None,
     classes: Path | None,
     class_names: Path | None,
+    same_space: bool,
+    logit_scale: float | None,
     text_model: str | None,
     device: str | None,
     **target: Any,
@@ -42,7 +46,11 @@ def import_data(
     from zslbench.data.importing import commands
 
     models = commands.Models(None, text_model, device)
-    announce(commands.import_data(commands.Target(**target), features, labels, classes, class_names, models))
+    announce(
+        commands.import_data(
+            commands.Target(**target), features, labels, classes, class_names, models, same_space, logit_scale
+        )
+    )
 
 
 @click.command()

@@ -26,11 +26,13 @@ text_model_option = click.option(
 
 def target_options(command: Callable[..., None]) -> Callable[..., None]:
     """The fields of `Target` but its name."""
-    share = click.FloatRange(0, 1, min_open=True, max_open=True)
+    share = click.FloatRange(0, 1, max_open=True)
     for option in (
         replace_option,
         click.option("--seed", default=0, type=click.IntRange(min=0), metavar="N", help="Of the split. [0]"),
-        click.option("--unseen-share", default=0.2, type=share, metavar="X", help="Of the classes. [0.2]"),
+        click.option(
+            "--unseen-share", type=share, metavar="X", help="Of the classes. [0.2; 0 with a given split]"
+        ),
         click.option("--unseen", metavar="A,B|FILE", help="The unseen classes. [a random share]"),
     ):
         command = option(command)

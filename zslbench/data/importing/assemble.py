@@ -62,7 +62,7 @@ def assemble(
 ) -> Data:
     """A data set with every row in `trainval`, still to be split."""
     own = examples.labels or ()
-    table = table or ClassTable(sorted({names.plain(name): name for name in reversed(own)}.values()))
+    table = table or ClassTable(sorted(set(own)))
     used, labels = np.unique(names.join(own, table.names, "the class table"), return_inverse=True)
     if unused := [table.names[index] for index in np.setdiff1d(np.arange(len(table.names)), used)]:
         about = about | {"classes without images, left out": listing(unused)}
@@ -100,7 +100,7 @@ def described(data: Data, table: ClassTable, rows: list[int], encode: TextEncode
 
 def class_text(table: ClassTable, row: int) -> str:
     """What a sentence encoder reads for a class: its description, or else its name."""
-    return (table.descriptions[row] if table.descriptions else "") or names.plain(table.names[row])
+    return next(iter(table.described_as(row)), names.plain(table.names[row]))
 
 
 def _check_no_label_column(matrix: NDArray[Any], labels: Sequence[str], path: Path) -> None:

@@ -24,7 +24,12 @@ class ClassTable:
     names: list[str]
     attributes: NDArray[np.float64] | None = None
     attribute_names: Sequence[str] = ()
-    descriptions: Sequence[str] = ()
+    descriptions: Sequence[str | tuple[str, ...]] = ()  # for each class none (""), one or several
+
+    def described_as(self, row: int) -> list[str]:
+        """A class's descriptions: none, one or several."""
+        given = self.descriptions[row] if self.descriptions else ()
+        return [text for text in ([given] if isinstance(given, str) else given) if text]
 
 
 def read_class_table(path: Path) -> ClassTable:

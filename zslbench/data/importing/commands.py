@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from zslbench.data import names
 from zslbench.data.checks import checked
 from zslbench.data.home import Kept, check_name, keep, kept_files
+from zslbench.data.importing.arrays import as_text, is_numpy, read_numpy
 from zslbench.data.importing.assemble import assemble, described, labelled_features
 from zslbench.data.importing.class_table import ClassTable, read_class_table, read_names
 from zslbench.data.importing.sheet import CLASS_HEADINGS
 from zslbench.data.layouts.on_disk import OnDisk, holds_data
-from zslbench.data.splits import resplit
+from zslbench.data.splits import given_split, resplit
 from zslbench.dataset import Data
 from zslbench.errors import ZslbenchError
 
@@ -26,7 +27,7 @@ class Target:
 
     name: str
     unseen: str | None = None  # names with commas between them, or a file of names
-    unseen_share: float = 0.2
+    unseen_share: float | None = None  # 0.2, or 0 where the data comes with a split
     seed: int = 0
     replace: bool = False
 
@@ -45,10 +46,16 @@ class Target:
             raise ZslbenchError("--unseen names no class.")
         return listed
 
-    def keep_split(self, data: Data) -> str:
-        return keep(
-            self.name, resplit(data, self.seed, self.unseen_classes(), self.unseen_share), self.replace
-        )
+    def keep_split(
+        self, data: Data, groups: NDArray[np.int64] | None = None, test: NDArray[np.bool_] | None = None
+    ) -> str:
+        """Split and store the data. Rows of one group stay together; `test` flags a split that came with it."""
+        if test is None:
+            share = 0.2 if self.unseen_share is None else self.unseen_share
+            data = resplit(data, self.seed, self.unseen_classes(), share, groups)
+        else:
+            data = given_split(data, test, self.seed, self.unseen_classes(), self.unseen_share or 0)
+        return keep(self.name, data, self.replace)
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,15 @@ def import_data(
     classes: Path | None,
     class_names: Path | None,
     models: Models,
+    same_space: bool = False,
+    logit_scale: float | None = None,
 ) -> str:
+    if is_numpy(features) and "class_vectors" in (arrays := read_numpy(features)):
+        rows, vectors = np.arange(len(arrays["labels"])), arrays["class_vectors"]
+        data = Data(arrays["features"], arrays["labels"], vectors, rows[1:], rows[:0], rows[:0])
+        data = replace(data, class_names=as_text(arrays["class_names"]), about={"source": features.name})
+        data = replace(data, same_space=same_space, logit_scale=logit_scale or data.logit_scale)
+        return target.keep_split(data, test=arrays["test"].astype(bool) if "test" in arrays else None)
     table = read_class_table(classes) if classes else None
     named = not features.is_file() and str(features).casefold() in kept_files()
     if named or holds_data(features):  # a data set that gets new class vectors and keeps its split
