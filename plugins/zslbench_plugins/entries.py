@@ -32,6 +32,9 @@ _METHODS = [
     ("dem", "baselines.dem:Dem", "A network from class vectors to features"),
     ("cn-zsl", "baselines.cn_zsl:CnZsl", "Class-normalised prototypes with a cosine softmax"),
     ("f-clswgan", "baselines.f_clswgan:FClsWgan", "A softmax on features from a Wasserstein GAN"),
+    ("zero-shot", "adapters.zero_shot:ZeroShot", "The cosine to the class vector, with no training"),
+    ("nearest-mean", "adapters.nearest_mean:NearestMean", "The nearest mean of a class's examples"),
+    ("rail", "adapters.rail:Rail", "Dual-RAIL: lifelong kernel ridge, gated by zero-shot"),
 ]
 _GLYPHS = [
     ("glyphs-ethiopic", "glyphs:Ethiopic", "Ethiopic syllables by consonant and vowel order"),

@@ -1,0 +1,72 @@
+"""Dual-RAIL (Xu et al., 2024): kernel ridge regression on every row so far, gated by zero-shot.
+
+With S the kept rows, Y their one-hot labels and k(x, s) = exp(-gamma |x - s|^2):
+
+    r = k(x, S) (K + ridge I)^-1 Y
+    p = softmax(the zero-shot logits)
+
+The answer is (1 - fusion) p + fusion r where p's best class has been learned, and p elsewhere.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+from torch.nn import functional
+
+from zslbench import Classes, Method, Range, Scorer, Settings, Train
+from zslbench.training import unit
+from zslbench_plugins.adapters.kernel import KernelSystem, kernel_product, refuse_too_many
+from zslbench_plugins.adapters.zero_shot import text_scorer
+
+
+class RailSettings(Settings):
+    """The authors' values, which serve all their data sets."""
+
+    gamma: PositiveFloat = 0.1
+    ridge: float = Field(default=1e-3, ge=1e-5)
+    fusion: float = Field(default=0.8, ge=0, le=1)
+
+
+class Rail(Method):
+    needs_same_space = keeps_rows = True
+    lifelong = incremental = True
+    settings: RailSettings = RailSettings()
+    search_space: ClassVar = {
+        "gamma": Range(0.01, 5, log=True),
+        "ridge": Range(1e-4, 1, log=True),
+        "fusion": Range(0.3, 1),
+    }
+
+    def __init__(self) -> None:
+        self.rows = torch.empty(0, device=self.device)
+        self.row_ids = torch.empty(0, dtype=torch.long, device=self.device)
+        # Between rows of length 1, |x - s|^2 = 2 (1 - cosine).
+        self.system = KernelSystem(2 * self.settings.gamma, self.settings.ridge)
+
+    def fit(self, train: Train) -> None:
+        refuse_too_many(len(self.rows) + len(train.labels))
+        self.rows = torch.cat([self.rows, unit(train.features)])
+        self.row_ids = torch.cat([self.row_ids, train.classes.ids[train.labels]])
+        self.system.extend(self.rows)
+
+    def scorer(self, classes: Classes) -> Scorer:
+        zero_shot = text_scorer(classes)
+        if not classes.seen.any():
+            return lambda features: zero_shot(features).softmax(1)
+        one_hot = self.row_ids[:, None] == classes.ids[classes.seen]
+        rows, weights = self.rows, self.system.solve(one_hot.float())
+        unseen_count = int((~classes.seen).sum())
+
+        def score(features: Tensor) -> Tensor:
+            scores = zero_shot(features).softmax(1)
+            learned = classes.seen[scores.argmax(1)]
+            regressed = kernel_product(unit(features[learned]), rows, self.system.sharpness, weights)
+            padded = functional.pad(regressed, (0, unseen_count))
+            scores[learned] = scores[learned].lerp(padded, self.settings.fusion)
+            return scores
+
+        return score
