@@ -123,11 +123,11 @@ def test_a_data_folder_that_cannot_be_written_does_not_stop_a_run(workspace):
 def test_a_store_from_a_later_release_or_with_changed_rows_is_refused(project, cli):
     cli("data add A --name kept")
     with h5py.File(project / ".data" / "kept.h5", "r+") as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         file["features"][0, 0] = 9
     assert "damaged" in cli("data check kept", code=1).stderr
     with h5py.File(project / ".data" / "kept.h5", "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     assert "Upgrade zslbench" in cli("data check kept", code=1).stderr
 
 

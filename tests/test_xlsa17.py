@@ -65,7 +65,7 @@ def with_nan():
         ({"test_seen_loc": [11, 11]}, "row 11 .*more than once"),
         ({"test_seen_loc": [12], "test_unseen_loc": [11]}, f"both seen and unseen: kind{DATA.labels[0]}"),
         ({"test_seen_loc": [315], "test_unseen_loc": [241]}, "tested as seen but without training rows"),
-        ({"test_unseen_loc": []}, "'test_unseen' has no rows"),
+        ({"test_unseen_loc": [], "test_seen_loc": []}, "'test_unseen' has no rows, and neither"),
     ],
 )
 def test_faults_are_refused_by_name(workspace, changes, message):

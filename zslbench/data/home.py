@@ -12,6 +12,7 @@ from zslbench.dataset import Data, Dataset
 from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError, blamed, listing
 from zslbench.support.config import data_folder
+from zslbench.support.files import locked
 
 
 def kept_files() -> dict[str, Path]:
@@ -46,8 +47,16 @@ def keep(name: str, data: Data, overwrite: bool = False) -> str:
         what = "was added from a local copy" if same else f"does not have the standard {known} split's sizes"
         note = f"this {what}, and may not hold the published features. It is ranked only with identical data."
         data = replace(data, about={**data.about, "note": f"{data.about.get('note', '')} {note}".strip()})
-    path = kept_files().get(known, data_folder() / f"{name}.h5")
-    write_store(path, data, keep=store_facts(path)["digest"] if path.exists() and not overwrite else None)
+    try:
+        with locked(data_folder() / known):  # or two commands could both find the name free
+            path = kept_files().get(known, data_folder() / f"{name}.h5")
+            present = store_facts(path)["digest"] if path.exists() and not overwrite else None
+            write_store(path, data, keep=present)
+    except OSError as error:
+        raise ZslbenchError(
+            f"Cannot store '{name}' in {data_folder()}: {error.strerror or error}. "
+            "Mend that, or set ZSLBENCH_DATA to another folder."
+        ) from error
     return path.stem
 
 
