@@ -57,6 +57,26 @@ def test_a_job_that_slurm_ends_is_a_failure_and_not_an_endless_wait(project, cli
     assert cli("status --json").data[0]["state"] == "failed"
 
 
+def test_a_job_gets_its_cpus_and_is_waited_for_whatever_squeue_shows_by_default(
+    project, process, monkeypatch
+):
+    monkeypatch.setenv("SQUEUE_PARTITION", "another")
+    tell = "train):\n        __import__('os').system('scontrol show step $SLURM_JOB_ID.0 > step')"
+    (project / "nearest.py").write_text(NEAREST.replace("train):", tell))
+    study = 'methods = "nearest.py"\nprotocols = "zsl"\ndatasets = "A"\nslurm = { cpus = 2 }'
+    (project / "study.toml").write_text(study)
+    spy = project / "bin" / "squeue"
+    spy.parent.mkdir()
+    spy.write_text(f'#!/bin/sh\necho "$@" $SQUEUE_PARTITION > {project}/asked\n{shutil.which("squeue")} "$@"')
+    spy.chmod(0o755)
+    monkeypatch.setenv("PATH", str(spy.parent), prepend=":")
+    process("sweep study.toml --executor slurm")
+    assert " CPUs=2 " in (project / "step").read_text()
+    asked = (project / "asked").read_text().split()  # root sees hidden partitions anyway
+    assert "--all" in asked
+    assert "another" not in asked
+
+
 def test_a_request_that_slurm_refuses_is_reported(project, process):
     study = 'methods = "nearest.py"\nprotocols = "zsl"\ndatasets = "A"\nslurm = { partition = "absent" }'
     (project / "study.toml").write_text(study)

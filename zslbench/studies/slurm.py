@@ -17,6 +17,7 @@ from zslbench.errors import ZslbenchError, blamed
 from zslbench.results.ledger import Ledger
 from zslbench.runs.executor import Execution, execute
 from zslbench.runs.job import LoadedJob
+from zslbench.studies.study import Slurm
 from zslbench.studies.sweep import Sweep
 from zslbench.support import progress
 
@@ -44,6 +45,7 @@ def submit(sweep: Sweep, jobs: Mapping[int, LoadedJob], at_once: int | None) -> 
         stderr_to_stdout=True,
         signal_delay_s=10,  # before the time is up, submitit ends the job with a traceback
         additional_parameters=asked.options,
+        srun_args=[f"--cpus-per-task={_cpus(asked)}"],  # in SLURM 22.05, srun does not inherit sbatch's
         **{key: value for key, value in given.items() if value},
     )
     places, handles = list(jobs), {}
@@ -79,10 +81,16 @@ def collect(jobs: Mapping[int, LoadedJob], handles: Mapping[int, Any]) -> Execut
     return execution
 
 
+def _cpus(asked: Slurm) -> int:
+    """The CPUs of each job. sbatch's own name for them, among the other options, overrides `cpus`."""
+    options = {key.replace("_", "-"): value for key, value in asked.options.items()}
+    return int(options.get("cpus-per-task", asked.cpus))
+
+
 def _on_node(sweep: Sweep, request: str, folder: Path, place: int) -> None:
     """The study is planned again here, so that data sets are read from their files and not sent along."""
     os.chdir(folder)
-    torch.set_num_threads(sweep.study.slurm.cpus)
+    torch.set_num_threads(_cpus(sweep.study.slurm))
     jobs = sweep.jobs(Registry.discover())[place : place + 1]
     if not jobs or next(iter(jobs[0].planned.values())).request != request:
         raise ZslbenchError("The study's data or presets changed while this job waited. Repeat the sweep.")
@@ -93,8 +101,10 @@ def _queued(names: set[str]) -> set[str]:
     """By squeue, since sacct fails on a cluster that keeps no accounts. A busy controller is asked again."""
     if not names:
         return names
-    command = ["squeue", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    # Jobs would seem to have ended in a hidden partition without --all, or under a user's SQUEUE_* filters.
+    command = ["squeue", "--all", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"]
+    unfiltered = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
+    answer = subprocess.run(command, capture_output=True, text=True, check=False, env=unfiltered)
     return names if answer.returncode else names & set(answer.stdout.split())
 
 
