@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from zslbench.method import Samples as Samples
     from zslbench.method import Scorer as Scorer
     from zslbench.method import Settings as Settings
+    from zslbench.method import State as State
+    from zslbench.method import Stored as Stored
     from zslbench.method import Train as Train
     from zslbench.method import Unlabelled as Unlabelled
     from zslbench.protocol import Protocol as Protocol
@@ -50,7 +52,19 @@ _EXPORTS = {
     "dataset": ("Data", "Dataset"),
     "errors": ("Unsuitable", "ZslbenchError"),
     "hookspecs": ("Entry", "hookimpl"),
-    "method": ("Cache", "Classes", "Method", "Range", "Samples", "Scorer", "Settings", "Train", "Unlabelled"),
+    "method": (
+        "Cache",
+        "Classes",
+        "Method",
+        "Range",
+        "Samples",
+        "Scorer",
+        "Settings",
+        "State",
+        "Stored",
+        "Train",
+        "Unlabelled",
+    ),
     "protocol": ("Protocol",),
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, TypeV
 
 from pydantic import BaseModel, ConfigDict
 
+from zslbench.errors import ZslbenchError
 from zslbench.support import progress
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ Scorer: TypeAlias = "Callable[[torch.Tensor], torch.Tensor]"
 
 Samples: TypeAlias = "Mapping[str, tuple[torch.Tensor, torch.Tensor]]"
 """A kind of sample, such as "real" or "generated", to points (n, k) in one space and their labels (n,)."""
+
+State: TypeAlias = dict[str, Any]
+"""Names to tensors, arrays, numbers, text and None, or to lists, tuples and dicts of these."""
 
 Selection = Literal["validation", "revisited", "test"]
 K = TypeVar("K")
@@ -133,6 +137,25 @@ class Cache(dict[K, V]):
         return self
 
 
+@dataclass(frozen=True)
+class Stored:
+    """What a saved model holds of one instance of a method, as `Method.migrate` gets it.
+
+    Attributes:
+        version: The `state_version` that it has. It is 0 if the method declared none when it was saved.
+        state: What `Method.state` returned. If the method had no `state` of its own then and has one
+            now, it is the attributes as plain data: an object is a dict of its attributes, and a torch
+            module is its `state_dict()`.
+        settings: The settings by name, as in JSON.
+        tasks: The seen classes of each task that the instance learned, in order.
+    """
+
+    version: int
+    state: State
+    settings: dict[str, Any]
+    tasks: Sequence[Classes]
+
+
 class Method(ABC):
     """A zero-shot learner. Only `fit` and `scorer` are required."""
 
@@ -163,6 +186,12 @@ class Method(ABC):
 
     selection: ClassVar[Selection] = "validation"
     """Declare "test" if any setting was chosen on test data; such runs are ranked apart."""
+
+    state_version: ClassVar[int | None] = None
+    """The version of what is saved. Raise it, and add a step to `migrate`, when that changes its meaning.
+
+    With None, a saved model holds a digest of the method's code, and is refused once the code has changed.
+    """
 
     settings: Settings = Settings()
     """The defaults on the class, the resolved settings on an instance."""
@@ -196,3 +225,52 @@ class Method(ABC):
     def samples(self, train: Train) -> Samples:
         """Points for the report to draw, given a few rows of a few classes of the latest task."""
         return {}
+
+    def state(self) -> State:
+        """Return all that `fit` has learned, under names that stay when the code changes.
+
+        Without this method, the instance's attributes are saved under their own names. Define it together
+        with `restore` and `state_version`.
+
+        Returns:
+            Tensors, arrays, numbers, text and None, in lists, tuples and dicts. It leaves out the settings.
+
+        Example:
+            >>> def state(self):
+            ...     return {"map": self._map, "network": self._network.state_dict()}
+        """
+        return {name: value for name, value in vars(self).items() if name not in ("settings", "device")}
+
+    def restore(self, state: State) -> None:
+        """Make a new instance score and go on learning as the one that gave `state` would.
+
+        Args:
+            state: What `state` returned, at the present `state_version`, with its tensors on `self.device`.
+        """
+        vars(self).update(state)
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Lift a saved state and its settings from `stored.version` to the next version.
+
+        It is called once for each version between the file's and `state_version`.
+
+        Args:
+            stored: What the file holds. Its `state` and `settings` may be changed in place.
+
+        Returns:
+            The same, as the next version would have stored it. Its `version` is raised by the caller.
+
+        Raises:
+            ZslbenchError: If that version cannot be lifted.
+
+        Example:
+            >>> @classmethod
+            ... def migrate(cls, stored):
+            ...     if stored.version == 1:
+            ...         stored.settings["penalty"] = stored.settings.pop("ridge")
+            ...     return stored
+        """
+        raise ZslbenchError(
+            f"it has no migration from version {stored.version} of its state. Define migrate(), or train again."
+        )

@@ -1,94 +1,63 @@
-"""A digest of all the code that could change a method's results."""
+"""A digest of all the code that could change a run's results."""
 
-import ast
 import hashlib
 import sys
-import uuid
-from collections.abc import Iterator
-from functools import cache
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
+from functools import reduce
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
-from zslbench.errors import is_library
-from zslbench.method import Method
+from zslbench.discovery.modules import imported_sources, is_local, locate
 
-_EVALUATION = "zslbench.evaluation.stages"
-_as_imported: WeakKeyDictionary[object, tuple[object, bytes]] = WeakKeyDictionary()
+_ALWAYS = ("zslbench.model", "zslbench.protocol")
 
 
-def source_digest(method: type[Method]) -> str:
-    """Follows imports from the method's modules and from the evaluation code.
+def source_digest(cls: type) -> str:
+    """Digest a method's or a protocol's code together with the code that evaluates it.
 
-    It enters the packages of the method and its base classes, zslbench's own, and whatever is not
-    an installed library. A class that no file determines gets a digest that never recurs.
+    It follows imports through the packages of the class and its bases, zslbench's own, and whatever is
+    not an installed library. No file determines a class from a notebook, a script or a function, so the
+    values that its code can read count too, as they are now: call this once for all of its seeds.
+
+    Args:
+        cls: Any class.
+
+    Returns:
+        Sixteen hexadecimal digits. They never recur if the class reads a value that cannot be looked into.
     """
-    classes = [cls for cls in method.__mro__ if issubclass(cls, Method)]
-    if any("<locals>" in cls.__qualname__ or not _locate(cls.__module__) for cls in classes):
-        return uuid.uuid4().hex[:16]
-    pending = [_EVALUATION, *(cls.__module__ for cls in classes)]
-    own = {name.partition(".")[0] for name in pending}
-    visited = {"", "zslbench"}  # the top module only re-exports, the command line and reports among the rest
-    sources = []
-    while pending:
-        name = pending.pop()
-        if name in visited:
-            continue
-        visited.add(name)
-        top = name.partition(".")[0]
-        followed = top in own or top.startswith("zslbench") or _is_local(top)
-        if followed and (path := _locate(name)):
-            source = _source(name, path)
-            sources.append(hashlib.sha256(source).digest())
-            if path.suffix == ".py":
-                parent = name.rpartition(".")[0]
-                pending += [parent, *_imports(source, name if path.stem == "__init__" else parent)]
-    return hashlib.sha256(method.__qualname__.encode() + b"".join(sorted(sources))).hexdigest()[:16]
+    classes = [base for base in cls.__mro__ if base is cls or _is_plugin_class(base) or _is_users(base)]
+    evaluation = (Path(__file__).parents[1] / "evaluation").glob("*.py")
+    modules = {*_ALWAYS, *(f"zslbench.evaluation.{path.stem}" for path in evaluation)}
+    modules |= {base.__module__ for base in classes}
+    packages = {name.partition(".")[0] for name in modules}
+    digest = hashlib.sha256(cls.__qualname__.encode())
+    if not all(map(_is_determined_by_file, classes)):
+        from zslbench.discovery.definition import value_digest  # it needs numpy
+
+        values, used = value_digest(cls)
+        digest.update(values.encode())
+        modules |= used
+
+    def follows(package: str) -> bool:
+        return package in packages or package.startswith("zslbench") or is_local(package)
+
+    for part in sorted(hashlib.sha256(source).digest() for _, source in imported_sources(modules, follows)):
+        digest.update(part)
+    return digest.hexdigest()[:16]
 
 
-def _is_local(top: str) -> bool:
-    path = None if top in sys.stdlib_module_names else _locate(top)
-    return top not in sys.stdlib_module_names and not (path and is_library(path))
+def _is_plugin_class(cls: type) -> bool:
+    """Whether a class is one of zslbench's, or derives from one."""
+    return any(base.__module__.partition(".")[0] == "zslbench" for base in cls.__mro__)
 
 
-def _locate(name: str) -> Path | None:
-    """A module's file, found without importing it or its parents."""
-    if name in sys.modules:
-        file = getattr(sys.modules[name], "__file__", None)
-    else:
-        top, *rest = name.split(".")
-        spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else find_spec(top)
-        for part in rest:
-            folders = spec.submodule_search_locations if spec else None
-            spec = PathFinder.find_spec(part, list(folders)) if folders else None
-        file = spec.origin if spec else None
-    return Path(file) if file and Path(file).is_file() else None
+def _is_users(cls: type) -> bool:
+    return is_local(cls.__module__.partition(".")[0])
 
 
-def _source(name: str, path: Path) -> bytes:
-    """An imported module keeps its first reading until it is reloaded, since that is the code that runs."""
-    if (module := sys.modules.get(name)) is None:
-        return path.read_bytes()
-    if module not in _as_imported or _as_imported[module][0] is not module.__spec__:
-        _as_imported[module] = module.__spec__, path.read_bytes()
-    return _as_imported[module][1]
-
-
-@cache
-def _imports(source: bytes, package: str) -> tuple[str, ...]:
-    try:
-        tree = ast.parse(source)
-    except SyntaxError:  # it cannot be imported either; that is reported if the method tries
-        return ()
-    return tuple(name for node in ast.walk(tree) for name in _imported(node, package))
-
-
-def _imported(node: ast.AST, package: str) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        anchor = package.rsplit(".", node.level - 1)[0] if node.level else ""
-        if module := ".".join(filter(None, (anchor, node.module))):
-            yield module
-            yield from (f"{module}.{alias.name}" for alias in node.names)  # these may be submodules
+def _is_determined_by_file(cls: type) -> bool:
+    """A script's globals may come from its arguments, and a function's class from the function's."""
+    if cls.__module__ == "__main__" or not locate(cls.__module__):
+        return False
+    module = sys.modules.get(cls.__module__)
+    found = reduce(lambda scope, name: getattr(scope, name, None), cls.__qualname__.split("."), module)
+    # A file that has been imported afresh holds a new class of the same name.
+    return getattr(found, "__qualname__", None) == cls.__qualname__
