@@ -20,10 +20,10 @@ from zslbench.discovery.lookup import find_method
 from zslbench.discovery.registry import Registry
 
 _STOCK = {
-    "linear._ONEDNN": False,
-    "adam._FUSED_ON": (),
-    "memory._libc": None,
-    "loop.graphs_wanted": lambda: False,
+    "training.linear._ONEDNN": False,
+    "training.optimisers._FUSED_ON": (),
+    "support.memory._libc": None,
+    "training.loop.graphs_wanted": lambda: False,
 }
 
 
@@ -32,7 +32,7 @@ def _stock_torch() -> Iterator[None]:
     """The plain baseline of any method: its own code on torch's default products, optimiser and allocator."""
     with ExitStack() as stack:
         for name, value in _STOCK.items():
-            stack.enter_context(patch(f"zslbench.training.{name}", value))
+            stack.enter_context(patch(f"zslbench.{name}", value))
         yield
 
 

@@ -6,8 +6,8 @@ from sklearn.preprocessing import MinMaxScaler
 from torch.nn import functional
 from torch.testing import assert_close
 
-from support import make_data, training_set
-from zslbench.support import progress
+from support import make_data, run, training_set
+from zslbench.support import memory, progress
 from zslbench.training import (
     Adam,
     MinMax,
@@ -15,14 +15,15 @@ from zslbench.training import (
     Tally,
     class_folds,
     fit_softmax,
+    held,
     linear,
     precision,
     product,
     ramp,
     run_epochs,
+    scaling,
     top1,
 )
-from zslbench.training import rows as scaled_rows
 
 CPU = torch.device("cpu")
 
@@ -161,7 +162,7 @@ def test_class_folds_hold_out_each_class_once_with_its_own_rows(classes, folds):
 
 @pytest.mark.parametrize(("limit", "computed"), [(1 << 30, 0), (0, 3)])
 def test_scaled_rows_are_kept_only_if_small(monkeypatch, limit, computed):
-    monkeypatch.setattr(scaled_rows, "_MOST_KEPT", limit)
+    monkeypatch.setattr(scaling, "_MOST_KEPT", limit)
     features, batch, sizes = torch.randn(20, 4), torch.tensor([7, 2, 7]), []
     scaled = Scaled(features, lambda rows: sizes.append(len(rows)) or 2 * rows)
     sizes.clear()
@@ -194,3 +195,30 @@ def test_mixed_precision_is_close_and_only_inside_steps_on_hardware_that_has_it(
     assert (errors[0] > 1e-4) == has_bfloat16
     assert errors[0] < 1e-2
     assert errors[1] < 1e-5
+
+
+def test_held_leaves_frozen_what_was_frozen_also_after_an_error():
+    layer = torch.nn.Linear(2, 2)
+    layer.bias.requires_grad_(False)
+
+    def fail():
+        with held(layer):
+            with held(layer):
+                pass
+            assert not layer.weight.requires_grad
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        fail()
+    assert (layer.weight.requires_grad, layer.bias.requires_grad) == (True, False)
+
+
+def test_the_allocator_is_tuned_only_in_a_process_that_is_claimed(monkeypatch):
+    calls = []
+    monkeypatch.setattr(memory, "_configure", calls.append)
+    monkeypatch.setattr(memory, "_claimed", False)
+    run("conse", settings={"epochs": 20, "learning_rate": 0.05})
+    assert not calls
+    memory.claim_process()
+    run_epochs(lambda batch, epoch: None, 4, epochs=1, batch_size=2, device=CPU)
+    assert calls

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from zslbench.errors import ZslbenchError
 from zslbench.method import Cache, Method, Settings
+from zslbench.persistence.trusted import find_class
 
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict)}
@@ -26,6 +27,8 @@ _OWN_MODULE = ""  # stands for the method's, whose name depends on where its fil
 
 def _find_class(module: str, name: str, method: type[Method]) -> type | None:
     """The class, if it may be made. Only Python classes with plain attributes, and named tuples, are."""
+    if module.startswith("zslbench.training."):
+        return find_class(module, name, method)
     module = module or method.__module__
     own = {cls.__module__.partition(".")[0] for cls in method.__mro__ if issubclass(cls, Method)}
     found = vars(sys.modules[module]).get(name) if module in sys.modules else None

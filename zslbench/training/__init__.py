@@ -1,16 +1,13 @@
 """The one training loop, and small blocks that any plugin may use."""
 
 from zslbench.support.progress import span
-from zslbench.training.adam import Adam, held
-from zslbench.training.average import Average
+from zslbench.training.classifiers import closeness, cosine, fit_softmax, log_probabilities
 from zslbench.training.graphs import together, uncaptured
-from zslbench.training.linear import Linear, product, xavier_linear
+from zslbench.training.linear import Linear, layer_state, product, xavier_linear
 from zslbench.training.loop import ramp, run_epochs
 from zslbench.training.moments import Moments, Tally, precise
-from zslbench.training.scaled import Scaled, at_most
-from zslbench.training.scaling import MinMax, Standard, unit
-from zslbench.training.similarity import closeness, cosine
-from zslbench.training.softmax import fit_softmax, log_probabilities
+from zslbench.training.optimisers import Adam, Average, held
+from zslbench.training.scaling import MinMax, Scaled, Standard, at_most, unit
 from zslbench.training.validation import Fold, class_folds, top1
 
 __all__ = [
@@ -29,6 +26,7 @@ __all__ = [
     "cosine",
     "fit_softmax",
     "held",
+    "layer_state",
     "log_probabilities",
     "precise",
     "product",

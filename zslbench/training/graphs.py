@@ -23,6 +23,7 @@ _captured_at_all = ContextVar("captured", default=True)
 
 
 def graphs_wanted() -> bool:
+    """Whether CUDA graphs are on. ZSLBENCH_CUDA_GRAPHS=0 turns them off."""
     return os.environ.get("ZSLBENCH_CUDA_GRAPHS") != "0"
 
 
@@ -44,6 +45,7 @@ class Replay:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def epoch(self, batches: Tensor, epoch: int) -> None:
+        """Take the steps of one epoch, given its row numbers (steps, batch size)."""
         with tensor_cores(), _on_own_stream(batches.device):
             unrolled = min(max(len(batches) // _STEPS_FOR_EACH, 1), _MOST_UNROLLED)
             called = 0 if self._graph else 1  # libraries set themselves up in the first step
@@ -75,11 +77,15 @@ class Replay:
 
 
 def capturing() -> bool:
+    """Whether a CUDA graph is being captured now."""
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
-    """The results of two independent functions. In a graph they run side by side, and so do their gradients."""
+    """Call two functions of which neither needs the other's result, and return both results.
+
+    In a CUDA graph they run side by side, and so do their gradients.
+    """
     if not capturing():
         return first(), second()
     main = torch.cuda.current_stream()
@@ -100,8 +106,8 @@ def _stream(device: torch.device, purpose: str) -> torch.cuda.Stream:
 @contextmanager
 def _on_own_stream(device: torch.device) -> Iterator[None]:
     """The default stream cannot be captured."""
-    outer, own = torch.cuda.current_stream(device), _stream(device, "main")
-    own.wait_stream(outer)
-    with torch.cuda.device(device), torch.cuda.stream(own):
+    outer, inner = torch.cuda.current_stream(device), _stream(device, "main")
+    inner.wait_stream(outer)
+    with torch.cuda.device(device), torch.cuda.stream(inner):
         yield
-    outer.wait_stream(own)
+    outer.wait_stream(inner)

@@ -1,11 +1,12 @@
 """Matrix products on the fastest kernel that torch ships for the device."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zslbench.method import State
 from zslbench.training.precision import in_bfloat16
 
 # torch sends float32 products on x86 to MKL, which runs at under half of oneDNN's rate on AMD
@@ -20,7 +21,13 @@ _WORTH_CASTING = 64  # rows; with fewer, converting the weights takes what bfloa
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`rows @ weight.T + bias`, differentiable to any order."""
+    """Return `rows @ weight.T + bias`, differentiable to any order.
+
+    Args:
+        rows: (m, d).
+        weight: (k, d).
+        bias: (k,), or None for no bias.
+    """
     if not _suits_onednn(rows, weight):
         return functional.linear(rows, weight, bias)
     if in_bfloat16() and len(rows) >= _WORTH_CASTING and len(rows) * weight.numel() >= 4 * _WORTH_IT:
@@ -31,14 +38,33 @@ def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class Linear(nn.Linear):
-    """`torch.nn.Linear` on `product`."""
+    """`torch.nn.Linear`, computed by `product`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return product(input, self.weight, self.bias)
 
+    def state(self) -> State:
+        """Return the weight and the bias, for `Method.state`."""
+        return dict(self.state_dict())
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Return a layer, ready to train, that takes over the weights in `state`."""
+        layer = cls(1, 1, bias="bias" in state)
+        layer.out_features, layer.in_features = state["weight"].shape
+        for name, values in state.items():
+            setattr(layer, name, nn.Parameter(values))
+        return layer
+
+
+def layer_state(weights: State, name: str) -> State:
+    """Return the part of a network's `state_dict()` that belongs to the layer of this name."""
+    prefix = f"{name}."
+    return {key.removeprefix(prefix): values for key, values in weights.items() if key.startswith(prefix)}
+
 
 def xavier_linear(inputs: int, outputs: int, device: torch.device | None = None) -> Linear:
-    """A layer with Xavier-uniform weights of gain 0.5 and no bias to begin with."""
+    """Return a layer with Xavier-uniform weights of gain 0.5, and a bias of zeros."""
     layer = Linear(inputs, outputs, device=device)
     nn.init.xavier_uniform_(layer.weight, gain=0.5)
     nn.init.zeros_(layer.bias)
@@ -70,9 +96,8 @@ class _Product(torch.autograd.Function):
         (rows, weight), (gradient,) = ctx.saved_tensors, gradients
         for_rows, for_weight, for_bias = ctx.needs_input_grad
         of_weight = None
-        if (
-            for_weight
-        ):  # laid out as the weight is, since copying across layouts takes longer than the product
+        if for_weight:
+            # It is laid out as the weight is, since copying across layouts takes longer than the product.
             of_weight = (
                 product(gradient.T, rows.T) if weight.is_contiguous() else product(rows.T, gradient.T).T
             )

@@ -27,9 +27,21 @@ def run_epochs(
     The row numbers are on the device, to index data that stays there, and the loop reads nothing
     back. All batches have one size: the last is filled up from the start of the shuffle.
 
-    `static` promises that all of an epoch's steps run the same tensor operations, with the same Python
-    numbers, and read no value back. They can then be replayed as a CUDA graph. `mixed_precision`
-    allows the steps' large products fewer bits.
+    Args:
+        step: Trains on one batch.
+        rows: How many training rows there are.
+        epochs: Passes over them. Progress is reported after each.
+        batch_size: Rows in a step, or all of them if they are fewer.
+        device: Where the row numbers go.
+        after_epoch: Called after each epoch, in full precision.
+        static: Promises that all of an epoch's steps run the same tensor operations, with the same Python
+            numbers, and read no value back. They can then be replayed as a CUDA graph.
+        mixed_precision: Allows the steps' large products fewer bits.
+
+    Example:
+        >>> def step(batch, epoch):
+        ...     optimiser.minimise(cross_entropy(network(train.features[batch]), train.labels[batch]))
+        >>> run_epochs(step, len(train.labels), epochs=20, batch_size=64, device=self.device)
     """
     size, replay = min(batch_size, rows), Replay(step)
     for epoch in range(epochs):
@@ -47,5 +59,5 @@ def run_epochs(
 
 
 def ramp(position: float, start: float, stop: float) -> float:
-    """0 until `start`, 1 from `stop`, and linear between."""
+    """Return 0 until `start`, 1 from `stop`, and a straight line between them: the weight of a warm-up."""
     return min(max((position - start) / (stop - start), 0.0), 1.0)

@@ -12,6 +12,7 @@ _mixed = ContextVar("mixed precision", default=False)
 
 @contextmanager
 def mixed_precision(wanted: bool) -> Iterator[None]:
+    """Inside this context, allow or forbid fewer bits in `product` and in a card's products."""
     token = _mixed.set(wanted)
     try:
         yield

@@ -7,24 +7,32 @@ import torch
 from torch import Tensor
 
 from zslbench.method import Classes, Train
-from zslbench.training.scaled import at_most
+from zslbench.training.scaling import at_most
 
 _MOST_HELD_ROWS = 3000
 
 
 class Fold(NamedTuple):
-    """A division of the seen classes."""
+    """A division of the seen classes into kept and held-out ones.
+
+    Attributes:
+        train: The whole task.
+        held: (C,) bool, which classes play the unseen ones.
+    """
 
     train: Train
-    held: Tensor  # (C,) bool
+    held: Tensor
 
     def kept_part(self) -> tuple[Train, Tensor]:
-        """The kept classes, and the numbers of their rows: the features are not copied, so others remain."""
+        """Return the task of the kept classes, and the numbers of its rows.
+
+        The features are not copied, so the held-out rows are still among them, with the label -1.
+        """
         labels, classes = self._only(~self.held)
         return Train(self.train.features, labels, classes), self._rows(~self.held)
 
     def held_part(self) -> Train:
-        """The held-out classes, with up to 3,000 of their rows."""
+        """Return the task of the held-out classes, with up to 3,000 of their rows."""
         labels, classes = self._only(self.held)
         rows = at_most(_MOST_HELD_ROWS, self._rows(self.held))
         return Train(self.train.read(rows), labels[rows], classes)
@@ -39,7 +47,20 @@ class Fold(NamedTuple):
 
 
 def class_folds(train: Train, count: int = 5) -> Iterator[Fold]:
-    """Random folds that each hold out two classes or more and keep as many. Under four classes give none."""
+    """Divide a task's classes at random, so that each is held out once.
+
+    Args:
+        train: The task.
+        count: The most folds. There are fewer if one would hold out a single class.
+
+    Yields:
+        The folds. A task of under four classes has none.
+
+    Example:
+        >>> for fold in class_folds(train):
+        ...     kept, rows = fold.kept_part()
+        ...     held = fold.held_part()
+    """
     classes = len(train.classes.semantics)
     count = min(count, classes // 2)
     if count > 1:
@@ -48,7 +69,12 @@ def class_folds(train: Train, count: int = 5) -> Iterator[Fold]:
 
 
 def top1(scores: Tensor, labels: Tensor) -> Tensor:
-    """Accuracy averaged over the classes that have rows, with ties sharing their credit."""
+    """Return the accuracy, from 0 to 1, averaged over the classes that have rows. Ties share their credit.
+
+    Args:
+        scores: (m, C).
+        labels: (m,), the true columns.
+    """
     best = scores == scores.amax(1, keepdim=True)
     credit = best.gather(1, labels[:, None]).squeeze(1) / best.sum(1).clamp_min(1)
     counts = labels.bincount()

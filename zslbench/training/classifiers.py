@@ -1,13 +1,23 @@
-"""The linear softmax classifier that generative methods end with."""
+"""The classifiers that methods end with: by prototypes, or by a linear softmax."""
 
 import torch
 from torch import Tensor
 
-from zslbench.training.adam import Adam
 from zslbench.training.linear import Linear, product, xavier_linear
 from zslbench.training.loop import run_epochs
 from zslbench.training.moments import precise
-from zslbench.training.scaled import Scaled
+from zslbench.training.optimisers import Adam
+from zslbench.training.scaling import Scaled, unit
+
+
+def cosine(rows: Tensor, prototypes: Tensor) -> Tensor:
+    """Return the cosines (m, C) between rows (m, d) and prototypes (C, d)."""
+    return product(unit(rows), unit(prototypes))
+
+
+def closeness(rows: Tensor, prototypes: Tensor) -> Tensor:
+    """Return minus the squared distances (m, C) between rows (m, d) and prototypes (C, d)."""
+    return product(rows, 2 * prototypes, -prototypes.square().sum(1)) - rows.square().sum(1, keepdim=True)
 
 
 def fit_softmax(
@@ -19,9 +29,20 @@ def fit_softmax(
     batch_size: int,
     learning_rate: float,
 ) -> Linear:
-    """Minimise the mean cross-entropy with Adam (0.5, 0.999), and return the frozen layer of logits.
+    """Train a linear softmax classifier on the mean cross-entropy, by Adam with betas 0.5 and 0.999.
 
     The gradient is written out, since autograd would take several times longer than these small steps.
+
+    Args:
+        features: (n, d).
+        labels: (n,), from 0.
+        classes: How many classes there are.
+        epochs: Passes over the rows.
+        batch_size: Rows in a step.
+        learning_rate: Adam's.
+
+    Returns:
+        The frozen layer from rows to logits.
     """
     device = features.device
     layer = xavier_linear(features.shape[1], classes, device).requires_grad_(False)
@@ -41,5 +62,8 @@ def fit_softmax(
 
 
 def log_probabilities(logits: Tensor) -> Tensor:
-    """In float64: in float32 all confident rows would round to 0, and tie when images are ranked."""
+    """Return the log softmax of logits (m, C), in float64.
+
+    In float32 all confident rows would round to 0, and tie when images are ranked.
+    """
     return precise(logits).log_softmax(1)

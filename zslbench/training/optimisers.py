@@ -1,8 +1,9 @@
-"""Adam in one fused pass over each weight."""
+"""What moves a network's weights, holds them still or averages them."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch.optim.adam import adam
 
 from zslbench.training.graphs import capturing
 
+M = TypeVar("M", bound=nn.Module)
 _FUSED_ON = ("cpu", "cuda")
 
 
@@ -18,6 +20,14 @@ class Adam:
 
     It calls torch's functional form, since the class imports the compiler (about 0.7 s) and adds
     more to each step than a small model's arithmetic takes.
+
+    Attributes:
+        parameters: The tensors that it moves.
+        learning_rate: May be changed between steps.
+
+    Example:
+        >>> optimiser = Adam(network.parameters(), 1e-3)
+        >>> optimiser.minimise(cross_entropy(network(rows), labels))
     """
 
     def __init__(
@@ -29,6 +39,7 @@ class Adam:
         weight_decay: float = 0.0,
         amsgrad: bool = False,
     ) -> None:
+        """Take the arguments of `torch.optim.Adam`, with the same defaults."""
         self.parameters = list(parameters)
         self.learning_rate = learning_rate
         self._betas, self._weight_decay, self._amsgrad = betas, weight_decay, amsgrad
@@ -41,14 +52,18 @@ class Adam:
 
     @classmethod
     def rmsprop(cls, parameters: Iterable[Tensor], learning_rate: float) -> Self:
-        """`torch.optim.RMSprop`, which has no fused kernel: Adam without momentum or bias correction."""
+        """Return `torch.optim.RMSprop`, which has no fused kernel, as Adam without momentum or bias correction."""
         optimiser = cls(parameters, learning_rate, betas=(0.0, 0.99))
         for steps in optimiser._steps.values():
             steps.fill_(10_000)  # by now the correction is 1
         return optimiser
 
     def freeze(self, masks: Mapping[Tensor, Tensor]) -> None:
-        """Hold each parameter at its present value wherever its mask is true."""
+        """Hold parts of some parameters at their present values, whatever momentum or decay would do.
+
+        Args:
+            masks: For each parameter, flags that broadcast to its shape. True means frozen.
+        """
         for parameter, mask in masks.items():
             places = mask.expand_as(parameter).flatten().nonzero().squeeze(1)
             if len(places):
@@ -62,7 +77,12 @@ class Adam:
 
     @torch.no_grad()
     def apply(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:
-        """Take one step with gradients computed elsewhere."""
+        """Take one step with gradients that were computed elsewhere.
+
+        Args:
+            parameters: Some of those that this optimiser was given.
+            gradients: One for each. None leaves the parameter alone.
+        """
         # The fused kernel walks raw memory, so a transposed gradient would be applied scrambled.
         given = {p: g.contiguous() for p, g in zip(parameters, gradients, strict=True) if g is not None}
         adam(
@@ -87,7 +107,47 @@ class Adam:
 
 @contextmanager
 def held(*networks: nn.Module) -> Iterator[None]:
-    """Inside this context the networks' weights get no gradient, and `minimise` leaves them alone."""
-    together = nn.ModuleList(networks).requires_grad_(False)
-    yield
-    together.requires_grad_(True)
+    """Keep some networks from training inside this context.
+
+    Their weights get no gradient, so `Adam.minimise` leaves them alone. Afterwards, also after an error,
+    those that trained before train again, and those that were frozen stay so.
+
+    Example:
+        >>> with held(critic):
+        ...     for_generator.minimise(-critic(generator(noise)).mean())
+    """
+    training = [weight for network in networks for weight in network.parameters() if weight.requires_grad]
+    for weight in training:
+        weight.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for weight in training:
+            weight.requires_grad_(True)
+
+
+class Average(Generic[M]):
+    """A running average of a network's weights.
+
+    A GAN's weights circle the equilibrium, so their average generates better than the latest do.
+
+    Attributes:
+        network: A frozen copy with the averaged weights, or at a rate of 1 the network itself.
+    """
+
+    def __init__(self, followed: M, rate: float) -> None:
+        """Start from the network's present weights.
+
+        Args:
+            followed: The network in training.
+            rate: The share that its latest weights get at each update, above 0 and up to 1.
+        """
+        self.network = followed if rate == 1 else copy.deepcopy(followed).requires_grad_(False)
+        self._followed, self._rate = followed, rate
+
+    def update(self) -> None:
+        """Move the average towards the latest weights. Call it after each step."""
+        if self._rate == 1:
+            return
+        for mean, latest in zip(self.network.parameters(), self._followed.parameters(), strict=True):
+            mean.lerp_(latest.detach(), self._rate)
