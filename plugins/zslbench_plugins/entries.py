@@ -34,6 +34,11 @@ _METHODS = [
     ("f-clswgan", "baselines.f_clswgan:FClsWgan", "A softmax on features from a Wasserstein GAN"),
     ("zero-shot", "adapters.zero_shot:ZeroShot", "The cosine to the class vector, with no training"),
     ("nearest-mean", "adapters.nearest_mean:NearestMean", "The nearest mean of a class's examples"),
+    ("linear-probe", "adapters.linear_probe:LinearProbe", "Logistic regression on the features"),
+    ("tip-adapter", "adapters.tip_adapter:TipAdapter", "Zero-shot plus the votes of similar examples"),
+    ("gda", "adapters.gda:Gda", "Zero-shot plus Gaussian discriminant analysis"),
+    ("proker", "adapters.proker:Proker", "Zero-shot plus kernel ridge on its errors"),
+    ("lp++", "adapters.lp_plus_plus:LpPlusPlus", "A linear probe blended with zero-shot, class by class"),
     ("rail", "adapters.rail:Rail", "Dual-RAIL: lifelong kernel ridge, gated by zero-shot"),
 ]
 _GLYPHS = [

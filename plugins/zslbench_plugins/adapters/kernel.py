@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
-from zslbench import Unsuitable
+from zslbench import Unsuitable, ZslbenchError
 from zslbench.training import precise, product
 
 MOST_ROWS = 30_000
@@ -20,17 +22,29 @@ def gaussian(cosines: Tensor, sharpness: float) -> Tensor:
     return (cosines - 1).mul_(sharpness).exp_()
 
 
-def kernel_product(rows: Tensor, kept: Tensor, sharpness: float, weights: Tensor) -> Tensor:
-    """Return k(rows, kept) @ weights, without holding the whole kernel matrix.
+def in_parts(function: Callable[[Tensor], Tensor], kept_count: int) -> Callable[[Tensor], Tensor]:
+    """Make `function`, which compares rows with so many kept ones, work on a few rows at a time."""
+    size = max(256, _KERNEL_ENTRIES // kept_count)
+    return lambda rows: torch.cat([function(part) for part in rows.split(size)])
+
+
+def kernel_expansion(kept: Tensor, sharpness: float, coefficients: Tensor) -> Callable[[Tensor], Tensor]:
+    """Build the function from rows (m, d) of length 1 to k(rows, kept) @ coefficients.
 
     Args:
-        rows: (m, d), of length 1.
         kept: (n, d), of length 1.
         sharpness: The kernel's.
-        weights: (n, C).
+        coefficients: (n, C).
     """
-    parts = rows.split(max(256, _KERNEL_ENTRIES // len(kept)))
-    return torch.cat([product(gaussian(product(part, kept), sharpness), weights.T) for part in parts])
+    # A broad kernel is near 1 everywhere, and its large coefficients cancel. Adding that constant part
+    # apart, in float64, leaves float32 a far smaller sum to round.
+    constant = precise(coefficients).sum(0).to(kept)
+    by_class = coefficients.T.contiguous()
+
+    def of_part(rows: Tensor) -> Tensor:
+        return product(product(rows, kept).sub_(1).mul_(sharpness).expm1_(), by_class, constant)
+
+    return in_parts(of_part, len(kept))
 
 
 def refuse_too_many(rows: int) -> None:
@@ -62,7 +76,10 @@ class KernelSystem:
             left, corner = panel[:, :start], panel[:, start:]
             self._forward(left.T)
             corner.addmm_(left, left.T, alpha=-1).diagonal().add_(self.ridge)
-            corner.copy_(torch.linalg.cholesky(corner))
+            factor, failed = torch.linalg.cholesky_ex(corner)
+            if failed:
+                raise ZslbenchError(f"the kernel matrix is singular at a ridge of {self.ridge:g}; raise it")
+            corner.copy_(factor)
             self.panels.append(panel)
 
     def solve(self, targets: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor
 
-from zslbench import Classes, Method, Scorer, Settings, Train
+from zslbench import Classes, Method, Scorer, Settings, State, Train
 from zslbench.training import Tally, closeness, cosine, unit
 from zslbench_plugins.adapters.zero_shot import text_scorer, with_unseen
 
@@ -21,6 +21,7 @@ class NearestMean(Method):
     """Keeps a count and a sum of rows for each class, so the order in which rows arrive does not matter."""
 
     lifelong = incremental = True
+    state_version = 1
     settings: NearestMeanSettings = NearestMeanSettings()
     search_space: ClassVar = {"distance": ("cosine", "euclidean")}
 
@@ -48,6 +49,17 @@ class NearestMean(Method):
             return with_unseen(classes, lambda features: classes.logit_scale * cosine(features, means))
         centre = means.mean(0)  # far from the origin, float32 would lose the distances
         return with_unseen(classes, lambda features: closeness(features - centre, means - centre))
+
+    def state(self) -> State:
+        return {
+            "class_ids": list(self.sums),
+            "counts": list(self.counts.values()),
+            "sums": torch.stack(list(self.sums.values())) if self.sums else [],
+        }
+
+    def restore(self, state: State) -> None:
+        self.counts = dict(zip(state["class_ids"], state["counts"], strict=True))
+        self.sums = dict(zip(state["class_ids"], state["sums"], strict=True))
 
     def _by_cosine(self, classes: Classes) -> bool:
         return classes.same_space if self.settings.distance == "auto" else self.settings.distance == "cosine"

@@ -17,9 +17,9 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 from torch.nn import functional
 
-from zslbench import Classes, Method, Range, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Scorer, Settings, State, Train
 from zslbench.training import unit
-from zslbench_plugins.adapters.kernel import KernelSystem, kernel_product, refuse_too_many
+from zslbench_plugins.adapters.kernel import KernelSystem, kernel_expansion, refuse_too_many
 from zslbench_plugins.adapters.zero_shot import text_scorer
 
 
@@ -27,13 +27,16 @@ class RailSettings(Settings):
     """The authors' values, which serve all their data sets."""
 
     gamma: PositiveFloat = 0.1
-    ridge: float = Field(default=1e-3, ge=1e-5)
+    ridge: float = Field(default=1e-3, ge=1e-4)
     fusion: float = Field(default=0.8, ge=0, le=1)
 
 
 class Rail(Method):
+    """Each task extends the factorisation, and the result is that of one fit on all rows."""
+
     needs_same_space = keeps_rows = True
     lifelong = incremental = True
+    state_version = 1
     settings: RailSettings = RailSettings()
     search_space: ClassVar = {
         "gamma": Range(0.01, 5, log=True),
@@ -43,7 +46,9 @@ class Rail(Method):
 
     def __init__(self) -> None:
         self.rows = torch.empty(0, device=self.device)
-        self.row_ids = torch.empty(0, dtype=torch.long, device=self.device)
+        self.row_ids = torch.empty(0, dtype=torch.long, device=self.device)  # each row's class
+        self.task_ends: list[int] = []  # the number of rows after each task
+        self.coefficients = torch.empty(0, device=self.device)  # (n, C), by rising class id
         # Between rows of length 1, |x - s|^2 = 2 (1 - cosine).
         self.system = KernelSystem(2 * self.settings.gamma, self.settings.ridge)
 
@@ -51,22 +56,36 @@ class Rail(Method):
         refuse_too_many(len(self.rows) + len(train.labels))
         self.rows = torch.cat([self.rows, unit(train.features)])
         self.row_ids = torch.cat([self.row_ids, train.classes.ids[train.labels]])
-        self.system.extend(self.rows)
+        self.task_ends.append(len(self.rows))
+        for end in self.task_ends:  # the factor is not saved, so a loaded model retakes the earlier steps
+            self.system.extend(self.rows[:end])
+        self.coefficients = self.system.solve((self.row_ids[:, None] == self.row_ids.unique()).float())
 
     def scorer(self, classes: Classes) -> Scorer:
         zero_shot = text_scorer(classes)
         if not classes.seen.any():
             return lambda features: zero_shot(features).softmax(1)
-        one_hot = self.row_ids[:, None] == classes.ids[classes.seen]
-        rows, weights = self.rows, self.system.solve(one_hot.float())
-        unseen_count = int((~classes.seen).sum())
+        columns = torch.searchsorted(self.row_ids.unique(), classes.ids[classes.seen])
+        regression = kernel_expansion(self.rows, self.system.sharpness, self.coefficients[:, columns])
+        unseen_count = len(classes.ids) - len(columns)
 
         def score(features: Tensor) -> Tensor:
             scores = zero_shot(features).softmax(1)
             learned = classes.seen[scores.argmax(1)]
-            regressed = kernel_product(unit(features[learned]), rows, self.system.sharpness, weights)
-            padded = functional.pad(regressed, (0, unseen_count))
-            scores[learned] = scores[learned].lerp(padded, self.settings.fusion)
+            regressed = functional.pad(regression(unit(features[learned])), (0, unseen_count))
+            scores[learned] = scores[learned].lerp(regressed, self.settings.fusion)
             return scores
 
         return score
+
+    def state(self) -> State:
+        return {
+            "rows": self.rows,
+            "row_ids": self.row_ids,
+            "task_ends": self.task_ends,
+            "coefficients": self.coefficients,
+        }
+
+    def restore(self, state: State) -> None:
+        self.rows, self.row_ids = state["rows"], state["row_ids"]
+        self.task_ends, self.coefficients = list(state["task_ends"]), state["coefficients"]

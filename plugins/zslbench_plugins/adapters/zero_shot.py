@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from zslbench import Classes, Method, Scorer, Train, Unsuitable
+from zslbench import Classes, Method, Scorer, State, Train, Unsuitable
 from zslbench.training import product, unit
 
 
@@ -14,12 +14,19 @@ class ZeroShot(Method):
 
     needs_same_space = True
     lifelong = incremental = True
+    state_version = 1
 
     def fit(self, train: Train) -> None:
         """Ignore the training rows."""
 
     def scorer(self, classes: Classes) -> Scorer:
         return text_scorer(classes)
+
+    def state(self) -> State:
+        return {}
+
+    def restore(self, state: State) -> None:
+        """There is nothing to restore."""
 
 
 def text_scorer(classes: Classes) -> Scorer:
