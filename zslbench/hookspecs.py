@@ -1,4 +1,4 @@
-"""The hooks through which a package adds methods, data sets and protocols.
+"""The hooks through which a package adds methods, data sets, protocols and encoders.
 
 A plugin is a module in the entry-point group `zslbench`. Every command imports it, so it should
 import nothing heavy: its hooks return entries, whose targets are loaded on use.
@@ -39,4 +39,10 @@ def zslbench_datasets() -> Iterable[Entry]:
 @hookspec
 def zslbench_protocols() -> Iterable[Entry]:
     """Each target is the Path of a TOML file, or "module:name" of a Protocol."""
+    return ()
+
+
+@hookspec
+def zslbench_encoders() -> Iterable[Entry]:
+    """Each target is "module:Class", a subclass of Encoder, which --backbone and --text-model then name."""
     return ()

@@ -11,7 +11,7 @@ from zslbench import hookspecs
 from zslbench.errors import ZslbenchError, blamed, unknown
 from zslbench.hookspecs import Entry
 
-Kind = Literal["method", "dataset", "protocol"]
+Kind = Literal["method", "dataset", "protocol", "encoder"]
 
 
 class Offer(NamedTuple):
@@ -36,6 +36,10 @@ class Registry:
             except ZslbenchError as error:
                 registry.broken.append(str(error))
         return registry
+
+    def has(self, kind: Kind, name: str) -> bool:
+        """Whether a plugin offers this name, in any letter case."""
+        return bool(self._named(kind, name))
 
     def find(self, kind: Kind, name: str, remedy: str = "") -> Entry:
         """The entry of this name, in any letter case."""

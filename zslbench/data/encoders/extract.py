@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from zslbench.data.encoders.pair import Encoders
 from zslbench.data.encoders.pretrained import ImageEncoder, images_in
 from zslbench.data.importing.arrays import Examples, read_numpy
 from zslbench.errors import ZslbenchError
@@ -55,6 +56,22 @@ def extract(
     return Examples(
         features, [classes[path] for path in kept], [path.relative_to(folder).as_posix() for path in kept]
     )
+
+
+def read_folder(
+    folder: Path,
+    encoders: Encoders,
+    say: Callable[[str], None],
+    labels: Path | None = None,
+    class_level: int | None = None,
+) -> Examples:
+    """Encode the files in a folder's subfolders, which name their classes."""
+    paths = [path for path in encoders.files_in(folder) if path.parent != folder]
+    if not (batches := list(encoders.batches(paths, say))):
+        raise ZslbenchError(f"{folder} must have a subfolder of images for each class.")
+    read = [path.relative_to(folder) for batch, _ in batches for path in batch]
+    features = np.concatenate([features for _, features in batches])
+    return Examples(features, [path.parts[0] for path in read], [path.as_posix() for path in read])
 
 
 def _saved(cache: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
