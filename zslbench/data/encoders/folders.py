@@ -23,7 +23,7 @@ def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
         ZslbenchError: If a folder cannot be read, since its files would be lost in silence.
     """
     found = []
-    waiting = deque([(folder, (folder.resolve(),))])
+    waiting = deque[tuple[Path, tuple[Path, ...]]]([(folder, (folder.resolve(),))])
     while waiting:
         current, above = waiting.popleft()
         try:

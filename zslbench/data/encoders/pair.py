@@ -16,6 +16,7 @@ from zslbench.data.encoders import prompts as wording
 from zslbench.data.encoders.batching import checked_rows, encode_all
 from zslbench.data.encoders.choice import BACKBONE, TEXT_MODEL, Choice
 from zslbench.data.encoders.folders import IMAGE_SUFFIXES, files_under
+from zslbench.data.names import is_identifier, words
 from zslbench.dataset import Data
 from zslbench.encoder import Encoder
 from zslbench.errors import ZslbenchError, blamed, listing
@@ -251,17 +252,17 @@ class Encoders:
             ZslbenchError: If the text model cannot be loaded or has changed.
         """
         model, choice = self.text_model, self._chosen_text_model()
-        spell = wording.as_lower_case_words if choice.predates_digests else wording.as_words
+        spell = wording.as_lower_case_words if choice.predates_digests else words
         texts, owners, identifiers = [], [], []
         for label, (name, given) in enumerate(zip(names, descriptions or [""] * len(names), strict=True)):
             described = wording.listed(given)
-            if not described and wording.is_identifier(name):
+            if not described and is_identifier(name):
                 identifiers.append(name)
             for template in self._prompts or ["{}" if described else model.prompt]:
                 for text in described or [spell(name)]:
                     texts.append(template.replace("{}", text))
                     owners.append(label)
-        if identifiers and 2 * len(identifiers) >= len(names):  # among words, B52 is a name like any other
+        if identifiers and 2 * len(identifiers) >= len(names):  # among words, 747 is a name like any other
             self._warn(
                 f"The class names {listing(identifiers, most=3)} are identifiers, which embed to nothing "
                 "meaningful. Give --classes a list of each identifier with its name or a description."

@@ -71,7 +71,7 @@ class ImageModel(Encoder):
         groups = defaultdict(list)
         for position, inputs in enumerate(prepared):
             groups[inputs["pixel_values"].shape].append(position)
-        rows = {}
+        rows: dict[int, NDArray[np.float32]] = {}
         for positions in groups.values():
             batch = {key: torch.cat([prepared[at][key] for at in positions]) for key in prepared[0]}
             rows.update(zip(positions, self._features(batch).float().cpu().numpy(), strict=True))
