@@ -17,7 +17,16 @@ DatasetSpec = str | Path | Dataset | type[Dataset]
 
 
 def find_datasets(spec: DatasetSpec, registry: Registry) -> list[Dataset]:
-    """One data set, or the members of a sequence."""
+    """Find the data set that the user means, or the members of a sequence. No data is loaded.
+
+    Args:
+        spec: A name, a path, FEATURES.mat+SPLIT, any of these with @SPLIT after it, a Python file, or a
+            `Dataset` or its class.
+        registry: The installed plugins.
+
+    Raises:
+        ZslbenchError: If there is no such data set.
+    """
     if isinstance(spec, Dataset):
         return [spec]
     if not isinstance(spec, str | Path):
@@ -37,6 +46,8 @@ def find_datasets(spec: DatasetSpec, registry: Registry) -> list[Dataset]:
             return [OnDisk(path)]
         if at and Path(split).name == split:
             return [NamedSplit(dataset, split) for dataset in find_datasets(source, registry)]
+        if pair := OnDisk.paired(text):
+            return [pair]
         if isinstance(spec, Path) or path.name != text:
             raise ZslbenchError(f"There is no folder {path}. Give the one that holds att_splits.mat.")
     mine = f"Yours: {listing(file.stem for file in kept.values())}. " if kept else ""

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from zslbench.data.layouts import imagenet, standard
-from zslbench.data.layouts.on_disk import OnDisk, holds_data
+from zslbench.data.layouts import imagenet, standard, xlsa17
+from zslbench.data.layouts.matfile import mat_files, subfolders
+from zslbench.data.layouts.on_disk import OnDisk
+from zslbench.data.layouts.sae_demo import is_demo_file
 from zslbench.data.storage import read_store, store_facts, write_store
 from zslbench.dataset import Data, Dataset
 from zslbench.discovery.registry import Registry
@@ -14,13 +16,12 @@ from zslbench.errors import ZslbenchError, blamed, listing
 from zslbench.support.config import data_folder
 from zslbench.support.files import locked
 
-
-def kept_files() -> dict[str, Path]:
-    """By name in lower case."""
-    return {path.stem.casefold(): path for path in sorted(data_folder().glob("[!.]*.h5"))}
+_LEVELS = 3  # of folders below the given one that `add` searches
 
 
 class Kept(Dataset):
+    """The data set that is stored under a name, in any letter case."""
+
     def __init__(self, name: str = "") -> None:
         self.name = name
 
@@ -30,7 +31,22 @@ class Kept(Dataset):
         raise ZslbenchError(f"it is not in {data_folder()} yet. {standard.how_to_get(self.name)}")
 
 
+@dataclass
+class Added:
+    """What came of storing several data sets."""
+
+    names: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # of the data sets that were not stored
+    notes: list[str] = field(default_factory=list)  # on files that are no data set
+
+
+def kept_files() -> dict[str, Path]:
+    """The stored data sets' files, by name in lower case."""
+    return {path.stem.casefold(): path for path in sorted(data_folder().glob("[!.]*.h5"))}
+
+
 def check_name(name: str) -> None:
+    """Raise a `ZslbenchError` if a stored data set cannot have this name."""
     if not re.fullmatch(r"\w[\w .+()-]{0,79}", name) or name.endswith((".py", " ")):
         raise ZslbenchError(f"'{name}' cannot name a data set. Give a --name of letters, digits, - and _.")
     offered = {offer.entry.name.casefold() for offer in Registry.discover().offers if offer.kind == "dataset"}
@@ -39,17 +55,26 @@ def check_name(name: str) -> None:
 
 
 def keep(name: str, data: Data, overwrite: bool = False) -> str:
-    """Store under a name, which never silently comes to mean other data."""
+    """Store a data set under a name, which never silently comes to mean other data.
+
+    Args:
+        name: What `--dataset` will take.
+        data: The data set.
+        overwrite: Whether other data under that name may be replaced.
+
+    Returns:
+        The name, in the letter case in which it was first stored.
+
+    Raises:
+        ZslbenchError: If the name is unfit or taken, the data is faulty, or the folder cannot be written.
+    """
     check_name(name)
-    known = name.casefold()
-    if known in standard.NAMES and "published" not in data.about:
-        same = known.startswith("imagenet") or standard.standard_name(data) == known
-        what = "was added from a local copy" if same else f"does not have the standard {known} split's sizes"
-        note = f"this {what}, and may not hold the published features. It is ranked only with identical data."
-        data = replace(data, about={**data.about, "note": f"{data.about.get('note', '')} {note}".strip()})
+    key = name.casefold()
+    if key in standard.NAMES and "published" not in data.about:
+        data = _marked_as_local(key, data)
     try:
-        with locked(data_folder() / known):  # or two commands could both find the name free
-            path = kept_files().get(known, data_folder() / f"{name}.h5")
+        with locked(data_folder() / key):  # or two commands could both find the name free
+            path = kept_files().get(key, data_folder() / f"{name}.h5")
             present = store_facts(path)["digest"] if path.exists() and not overwrite else None
             write_store(path, data, keep=present)
     except OSError as error:
@@ -60,25 +85,103 @@ def keep(name: str, data: Data, overwrite: bool = False) -> str:
     return path.stem
 
 
-def found_under(path: Path, name: str | None = None) -> Iterator[tuple[str, Data]]:
-    """Each data set at `path`, or up to three folders below it, with the name that it should have."""
-    if not path.exists():
+def add(path: Path, name: str | None = None, overwrite: bool = False, unseen: str | None = None) -> Added:
+    """Store each data set at `path`, or up to three folders below it.
+
+    Args:
+        path: A folder, a file, or FEATURES.mat+SPLIT.
+        name: For the one data set there. The default is the standard name if the split is recognised, and
+            otherwise the folder's.
+        overwrite: Whether other data under the same names may be replaced.
+        unseen: For ImageNet, the list of unseen classes. See `imagenet.read_imagenet`.
+
+    Returns:
+        The names stored, and the fault of each data set that was not. One fault does not stop the others.
+
+    Raises:
+        ZslbenchError: If there is no such path, or an option does not fit what is there.
+    """
+    added = Added()
+    if path.is_dir():
+        sources = list(_sources_under(path, _LEVELS, added.notes)) or [OnDisk(path)]
+    elif source := OnDisk(path) if path.exists() else OnDisk.paired(str(path)):
+        sources = [source]
+    else:
         raise ZslbenchError(f"There is no {path}.")
-    depths = ([path], *(sorted(path.glob("/".join(["[!._]*"] * depth))) for depth in (1, 2, 3)))
-    places = next((found for level in depths if (found := [p for p in level if _is_place(p, path)])), [path])
-    if name and len(places) > 1:
-        raise ZslbenchError(f"--name needs one data set, but {path} holds {listing(p.name for p in places)}.")
-    for place in places:
-        source = OnDisk(place)
-        with blamed(f"Data set '{source.name}'"):
-            if not source.is_imagenet():
-                data = source.read()
-                own = source.name.lower() if source.name.lower() in standard.NAMES else source.name
-                yield name or standard.standard_name(data) or own, data
-                continue
-            for variant in imagenet.VARIANTS[: max(1, len(source.mats) - 1)]:
-                yield variant.replace("imagenet", name or "imagenet"), OnDisk(place, variant).read()
+    if name and len(sources) > 1:
+        found = listing(source.name for source in sources)
+        raise ZslbenchError(f"--name needs one data set, but {path} holds {found}.")
+    if unseen and not any(map(_is_imagenet, sources)):
+        raise ZslbenchError("--unseen is for ImageNet's files. For a new split, use `zslbench data split`.")
+
+    for source in sources:
+        try:
+            with blamed(f"Data set '{source.name}'"):
+                for new_name, data in _named_data(source, name, unseen):
+                    # What this command has just stored is never replaced by a namesake.
+                    is_new = new_name.casefold() not in map(str.casefold, added.names)
+                    kept = keep(new_name, data, overwrite and is_new)
+                    if is_new:
+                        added.names.append(kept)
+        except ZslbenchError as error:
+            added.faults.append(str(error))
+    return added
 
 
-def _is_place(candidate: Path, given: Path) -> bool:
-    return (candidate == given or candidate.is_dir()) and holds_data(candidate)
+def _marked_as_local(name: str, data: Data) -> Data:
+    """With a note that data under a standard name did not come from its publisher."""
+    if name.startswith("imagenet") or standard.standard_name(data) == name:
+        what = "was added from a local copy"
+    else:
+        what = f"does not have the standard {name} split's sizes"
+    note = f"this {what}, and may not hold the published features. It is ranked only with identical data."
+    return replace(data, about={**data.about, "note": f"{data.about.get('note', '')} {note}".strip()})
+
+
+def _sources_under(folder: Path, levels: int, notes: list[str]) -> Iterator[OnDisk]:
+    """The data sets in a folder and below it. Folders of other MAT files are named in `notes`."""
+    mats = mat_files(folder)
+    if splits := xlsa17.usual_split_files(folder):
+        feature_files = xlsa17.feature_files_for(folder)
+        pairs = [OnDisk(features, split=split) for features in feature_files for split in splits]
+        yield from pairs or [OnDisk(folder)]
+        return
+    if imagenet.holds_imagenet(folder):
+        yield OnDisk(folder)
+        notes = []  # the files further down are its own
+    elif demos := [path for path in mats if is_demo_file(path)]:
+        yield from map(OnDisk, demos if len(demos) > 1 else [folder])
+    elif xlsa17.feature_files(folder):
+        if not xlsa17.splits_below(folder):
+            yield OnDisk(folder)  # whose fault is that it has no split
+    elif mats:
+        notes.append(f"Passed over {folder}: no features are in {listing(path.name for path in mats)}.")
+    for inner in subfolders(folder) if levels else ():
+        yield from _sources_under(inner, levels - 1, notes)
+
+
+def _is_imagenet(source: OnDisk) -> bool:
+    folder = source.path
+    return folder.is_dir() and not xlsa17.usual_split_files(folder) and imagenet.holds_imagenet(folder)
+
+
+def _named_data(source: OnDisk, name: str | None, unseen: str | None) -> Iterator[tuple[str, Data]]:
+    """The data at a source with the name that it should have. An ImageNet folder gives two."""
+    if not _is_imagenet(source):
+        layout = source.layout()
+        data = layout.read()
+        known = standard.name_for(data) or layout.base_name.lower()
+        if known in standard.NAMES:  # the published features keep the plain name
+            particulars = [part for part in layout.particulars if f"{part}.mat" != xlsa17.FEATURE_FILE]
+            yield name or "-".join([known, *particulars]), data
+        else:
+            yield name or source.name, data
+        return
+    stem, files = name or "imagenet", imagenet.find_files(source.path)
+    if unseen:
+        ending = "2" if Path(unseen).is_file() else unseen
+        yield name or f"{stem}-{ending}", imagenet.read_imagenet(files, "imagenet-2", unseen)
+        return
+    yield f"{stem}-1", imagenet.read_imagenet(files, "imagenet-1")
+    if files.has_unseen():
+        yield f"{stem}-2", imagenet.read_imagenet(files, "imagenet-2")

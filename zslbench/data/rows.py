@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,8 +30,8 @@ class DiskRows(ABC):
 
 def runs(rows: NDArray[Any]) -> Iterator[tuple[int, int]]:
     """The start and stop of each stretch of consecutive numbers."""
-    edges = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)] if len(rows) else []
-    return zip(edges, edges[1:], strict=False)  # noqa: RUF007
+    breaks = (np.flatnonzero(np.diff(rows) != 1) + 1).tolist()
+    return pairwise([0, *breaks, len(rows)] if len(rows) else [])
 
 
 def blocks(features: NDArray[Any] | DiskRows) -> Iterator[tuple[int, Block]]:
@@ -38,10 +39,10 @@ def blocks(features: NDArray[Any] | DiskRows) -> Iterator[tuple[int, Block]]:
     count, size = len(features), max(1, _BLOCK_BYTES // (4 * features.shape[1]))
     for start in range(0, count, size):
         stop = min(count, start + size)
-        yield (
-            start,
-            features[np.arange(start, stop)] if isinstance(features, DiskRows) else features[start:stop],
-        )
+        if isinstance(features, DiskRows):
+            yield start, features[np.arange(start, stop)]
+        else:
+            yield start, features[start:stop]
 
 
 class Sliced(DiskRows):
@@ -61,17 +62,22 @@ class Sliced(DiskRows):
 
 
 class Stacked(DiskRows):
+    """The rows of several matrices, one matrix after another."""
+
     def __init__(self, parts: Sequence[DiskRows]) -> None:
-        if len(widths := {part.shape[1] for part in parts}) > 1:
+        widths = {part.shape[1] for part in parts}
+        if len(widths) > 1:
             raise ZslbenchError(f"the feature matrices differ in width: {sorted(widths)}.")
-        self.parts, self.shape = parts, (sum(map(len, parts)), widths.pop())
+        self.parts = parts
+        self.starts = np.cumsum([0, *map(len, parts)])
+        self.shape = (int(self.starts[-1]), widths.pop())
 
     def __getitem__(self, rows: NDArray[Any]) -> Block:
-        out, start = np.empty((len(rows), self.shape[1]), np.float32), 0
-        for part in self.parts:
-            own = (start <= rows) & (rows < start + len(part))
-            out[own] = part[rows[own] - start]
-            start += len(part)
+        out = np.empty((len(rows), self.shape[1]), np.float32)
+        part_of_row = np.searchsorted(self.starts, rows, side="right") - 1
+        for part in np.unique(part_of_row):
+            inside = part_of_row == part
+            out[inside] = self.parts[part][rows[inside] - self.starts[part]]
         return out
 
 

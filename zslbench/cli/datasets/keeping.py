@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from zslbench.cli.datasets.shared import (
-    PATH,
-    announce,
-    load_tasks,
-    replace_option,
-)
+from zslbench.cli.datasets.shared import PATH, announce, load_tasks, replace_option
+from zslbench.errors import ZslbenchError
+
+if TYPE_CHECKING:
+    from zslbench.data.home import Added
 
 
 @click.command()
@@ -29,23 +30,34 @@ def fetch(archive: str, url: str | None, replace: bool) -> None:
         click.echo(f"{', '.join(ARCHIVES[archive][1])}: already here. Add --replace to download again.")
         return
     with progress_bar():
-        names = list(fetch(archive, url, replace))
-    announce(*names)
+        added = fetch(archive, url, replace)
+    _report(added)
 
 
 @click.command()
 @click.argument("path", type=PATH)
 @click.option("--name", help="[the standard name if the split is recognised, else the folder's]")
+@click.option(
+    "--unseen",
+    metavar="LIST|FILE",
+    help="For ImageNet: a list in ImageNet_splits.mat, such as hops2, or a file of ids. [every .bin file]",
+)
 @replace_option
-def add(path: Path, name: str | None, replace: bool) -> None:
+def add(path: Path, name: str | None, unseen: str | None, replace: bool) -> None:
     """Keep a copy of the data sets in a folder, to use by name."""
-    from zslbench.data.home import found_under, keep
-    from zslbench.errors import blamed
+    from zslbench.data import home
 
-    for own, found in found_under(path, name):
-        with blamed(f"Data set '{own}'"):
-            kept = keep(own, found, replace)
-        announce(kept)
+    _report(home.add(path, name, replace, unseen))
+
+
+def _report(added: Added) -> None:
+    """Describe what was stored, and then fail if anything was not."""
+    announce(*added.names)
+    for note in added.notes:
+        click.echo(note, err=True)
+    if added.faults:
+        stored = [f"The rest was stored: {', '.join(added.names)}."] if added.names else []
+        raise ZslbenchError("\n".join([*added.faults, *stored]))
 
 
 @click.command("list")
@@ -54,7 +66,6 @@ def list_data() -> None:
     from zslbench.data.home import kept_files
     from zslbench.data.layouts import standard
     from zslbench.data.storage import store_facts
-    from zslbench.errors import ZslbenchError
     from zslbench.reports.tables.table import Table
     from zslbench.reports.tables.terminal import show
     from zslbench.support.config import data_folder
@@ -68,11 +79,9 @@ def list_data() -> None:
             )
         except ZslbenchError as error:
             notes.append(str(error))
-    for remedy in dict.fromkeys(map(standard.how_to_get, standard.NAMES)):
-        if absent := [
-            name for name in standard.NAMES if name not in kept and standard.how_to_get(name) == remedy
-        ]:
-            notes.append(f"Not here: {', '.join(absent)}. {remedy}")
+    absent = [name for name in standard.NAMES if name not in kept]
+    for remedy, names in groupby(absent, standard.how_to_get):
+        notes.append(f"Not here: {', '.join(names)}. {remedy}")
     header = ["name", "contents", "images", "features", "classes", "semantics"]
     show([Table(f"Data sets in {data_folder()}", header, rows, 2, notes)])
 
@@ -96,5 +105,11 @@ def export(dataset: str, folder: Path) -> None:
 
     tasks = load_tasks(dataset)
     for task in tasks:
-        export(task.data, own := folder / task.name if len(tasks) > 1 else folder)
-        click.echo(f"Wrote res101.mat and att_splits.mat to {own}.")
+        target = folder / task.name if len(tasks) > 1 else folder
+        export(task.data, target)
+        click.echo(f"Wrote res101.mat and att_splits.mat to {target}.")
+        if task.data.same_space:
+            click.echo(
+                "Its class vectors share the features' space. The key same_space_logit_scale tells zslbench "
+                "so; other code will take them for attributes."
+            )

@@ -1,5 +1,6 @@
 """MAT files of both kinds, and what to say of a file that only has the name of one."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,13 +10,34 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from zslbench.data.limits import check_array
+from zslbench.data.limits import MOST_CLASSES, check_array, check_matrix
 from zslbench.data.rows import DiskRows, Sliced
 from zslbench.errors import ZslbenchError, listing
 
 
+def mat_files(folder: Path) -> list[Path]:
+    """The .mat files in a folder, without the hidden ones that macOS adds."""
+    return sorted(path for path in folder.glob("[!.]*.[mM][aA][tT]") if not path.is_dir())
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """The folders in a folder, without hidden ones and the likes of __MACOSX."""
+    return sorted(path for path in folder.glob("[!._]*") if path.is_dir())
+
+
+def keys_in(path: Path) -> set[str] | None:
+    """The names of a MAT file's variables, read from their headers, or None if it cannot be read."""
+    try:
+        return set(MatFile(path).keys())
+    except (ZslbenchError, OSError):
+        return None
+
+
 class MatFile:
-    """Arrays in MATLAB's orientation, whether the file is v5 or v7.3. A struct's field is `struct.field`."""
+    """Arrays in MATLAB's orientation, whether the file is v5 or v7.3. A struct's field is `struct.field`.
+
+    Every method raises a `ZslbenchError` that names the file if it is damaged or lacks the key.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -32,13 +54,26 @@ class MatFile:
         struct, _, name = key.partition(".")
         return struct in self._shapes and (not name or name in (self._variable(struct).dtype.names or ()))
 
+    def keys(self) -> list[str]:
+        """The names of the variables."""
+        with self._reading():
+            return [key for key in (self._shapes if self._hdf5 is None else self._hdf5) if key[0] != "#"]
+
+    def shape(self, key: str) -> tuple[int, ...]:
+        """The shape that a variable declares. None of its values is read."""
+        self.need(key)
+        with self._reading():
+            return tuple(self._shapes[key] if self._hdf5 is None else self._dataset(key).shape[::-1])
+
     def need(self, *keys: str) -> None:
+        """Refuse the file unless it has all of these keys."""
         if missing := [key for key in keys if key not in self]:
             if self._hdf5 is None and self._shapes:
                 self._variable(list(self._shapes)[-1])  # fails if the file is cut off there
             raise ZslbenchError(f"{self.path} lacks {listing(missing)}. It must hold {listing(keys)}.")
 
     def array(self, key: str) -> NDArray[Any]:
+        """A variable, read whole."""
         self.need(key)
         with self._reading():
             if self._hdf5 is None:
@@ -52,20 +87,37 @@ class MatFile:
         """A cell array or matrix of strings; none if the key is absent."""
         if key not in self:
             return []
-        cells = np.ravel(self.array(key))
+        cells = self.array(key)
         with self._reading():
-            return [self._text(cell).strip() for cell in cells]
+            if self._hdf5 is not None and self._dataset(key).attrs.get("MATLAB_class") == b"char":
+                return [_decoded(row).strip() for row in cells]
+            return [self._text(cell).strip() for cell in np.ravel(cells)]
+
+    def labels(self, key: str) -> NDArray[Any]:
+        """A variable with one value for each image, refused from its header if there are too many."""
+        check_matrix(f"{key} in {self.path}", (math.prod(self.shape(key)), 1))
+        return self.array(key)
+
+    def class_vectors(self, key: str) -> NDArray[Any]:
+        """A matrix with a row or a column for each class, refused from its header if it is too large."""
+        shape = self.shape(key)
+        if len(shape) != 2:
+            raise ZslbenchError(f"the semantics must be a matrix, but '{key}' in {self.path} is none.")
+        check_matrix(f"class vectors in {self.path}", (max(shape), min(shape)), MOST_CLASSES)
+        return self.array(key)
 
     def rows(self, key: str, count: int) -> DiskRows:
         """A matrix with one row for each of `count` images, however it is stored. A square one is d x n."""
-        self.need(key)
+        shape = self.shape(key)
+        if self._hdf5 is None:
+            check_array(f"'{key}' in {self.path}", shape, 8)
+        if len(shape) != 2 or count not in shape:
+            raise ZslbenchError(f"{self.path} has {count} labels for {key} of shape {shape}.")
+        check_matrix(f"{key} in {self.path}", shape[::-1] if shape[1] == count else shape)
         with self._reading():
             stored = self.array(key).T if self._hdf5 is None else self._dataset(key)
-        if len(stored.shape) != 2 or count not in stored.shape or stored.dtype.kind not in "biuf":
-            shape = stored.shape[::-1]
-            raise ZslbenchError(
-                f"{self.path} has {count} labels for {key} of shape {shape} and type {stored.dtype}."
-            )
+        if stored.dtype.kind not in "biuf":
+            raise ZslbenchError(f"'{key}' in {self.path} must hold real numbers, not {stored.dtype}.")
         return Sliced(stored, transposed=stored.shape[0] != count)
 
     def _variable(self, name: str) -> NDArray[Any]:
@@ -87,7 +139,7 @@ class MatFile:
 
     def _text(self, cell: Any) -> str:
         if isinstance(cell, h5py.Reference):
-            return np.asarray(self._hdf5[cell], "<u2").tobytes().decode("utf-16-le").rstrip("\0")  # type: ignore[index]
+            return _decoded(self._hdf5[cell])  # type: ignore[index]
         return cell.decode() if isinstance(cell, bytes) else "".join(map(str, np.ravel(cell)))
 
     @contextmanager
@@ -98,6 +150,10 @@ class MatFile:
             raise
         except Exception as error:  # scipy and h5py raise a dozen different types on damaged files
             raise ZslbenchError(f"{self.path} {diagnosis(self.path, 'a MAT file')}") from error
+
+
+def _decoded(characters: Any) -> str:
+    return np.asarray(characters, "<u2").tobytes().decode("utf-16-le").rstrip("\0")
 
 
 def diagnosis(path: Path, expected: str) -> str:

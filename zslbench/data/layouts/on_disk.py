@@ -1,87 +1,214 @@
 """Data sets given by path. The layout is told from the files, and converted once to a store."""
 
 import hashlib
-import os
-from collections.abc import Callable
+import inspect
+import re
+import shlex
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Self
 
+import h5py
+
+from zslbench.data import checks, rows, storage
 from zslbench.data.layouts import imagenet, xlsa17
-from zslbench.data.layouts.matfile import MatFile
-from zslbench.data.layouts.sae_demo import read_sae_demo
-from zslbench.data.storage import read_store, store_facts, write_store
+from zslbench.data.layouts.matfile import MatFile, mat_files
+from zslbench.data.layouts.sae_demo import is_demo_file, read_sae_demo
 from zslbench.dataset import Data, Dataset
 from zslbench.errors import ZslbenchError, listing
 from zslbench.support.config import data_folder
+from zslbench.support.files import locked
+
+_PAIR = re.compile(r"(.+?\.mat)\+(.+)", re.IGNORECASE)
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
-def mat_files(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.suffix.lower() == ".mat" and not p.name.startswith("."))
+class Layout(NamedTuple):
+    """How a data set is read from its files."""
+
+    files: Sequence[Path]
+    read: Callable[[], Data]
+    base_name: str
+    particulars: Sequence[str] = ()  # what tells it from the other data sets of that base name
 
 
 def holds_data(path: Path) -> bool:
-    return (
-        path.suffix.lower() in (".mat", ".h5") if path.is_file() else path.is_dir() and bool(mat_files(path))
-    )
+    """Whether a path is a MAT or .h5 file, or a folder with MAT files. No file is opened."""
+    if path.is_file():
+        return path.suffix.lower() in (".mat", ".h5")
+    return path.is_dir() and bool(mat_files(path))
 
 
 class OnDisk(Dataset):
-    """A folder, or one file in it, in any layout that is read. It is named after the folder, as spelled."""
+    """A data set in a layout that papers publish, or in zslbench's own file.
 
-    def __init__(self, path: str | Path, variant: str = "imagenet-2") -> None:
+    It is named after its folder, with the name of any file or folder that was chosen among several.
+
+    Args:
+        path: A folder, or one file in it.
+        variant: For an ImageNet folder, "imagenet-1" or "imagenet-2".
+        split: A split file or its folder, if `path` is a feature file that goes with several.
+
+    Example:
+        >>> zslbench.run("eszsl", "gzsl", OnDisk("CUB/vit.mat", split="CUB/sent_splits.mat"))
+    """
+
+    def __init__(
+        self, path: str | Path, variant: str = "imagenet-2", *, split: str | Path | None = None
+    ) -> None:
         self.path, self.variant = Path(path), variant
+        self.split = Path(split) if split else None
         self.folder = self.path.parent if self.path.is_file() else self.path
-        self.is_store = self.path.suffix == ".h5" and self.path.is_file()
-        self.mats = mat_files(self.folder)
-        self.is_xlsa17 = any(map(xlsa17.is_split_file, self.mats)) and self.path.suffix != ".h5"
-        alone = self.path.is_file() and not self.is_xlsa17
-        self.name = self.path.stem if alone else Path(os.path.abspath(self.folder)).name  # noqa: PTH100
+        self.is_store = self.path.is_file() and self.path.suffix.lower() == ".h5"
+        self.name = self.path.stem if self.path.is_file() else xlsa17.folder_name(self.folder)
+        with suppress(ZslbenchError):  # `load` reports it
+            layout = self.layout()
+            self.name = "-".join([layout.base_name, *layout.particulars])
+
+    @classmethod
+    def paired(cls, text: str) -> Self | None:
+        """The data set that FEATURES.mat+SPLIT stands for, or None if `text` is not of that form.
+
+        SPLIT is a split file or its folder, relative to the feature file's folder or else to the working one.
+        """
+        match = _PAIR.fullmatch(text)
+        if not match or not (features := Path(match[1]).expanduser()).is_file():
+            return None
+        for split in (features.parent / match[2], Path(match[2]).expanduser()):
+            if split.exists():
+                return cls(features, split=split)
+        raise ZslbenchError(f"There is no {features.parent / match[2]}. After the +, name a split file.")
 
     def load(self) -> Data:
+        """Read the converted copy, which is made first if the files or the readers have changed."""
         if self.is_store:
-            return read_store(self.path)
-        files, read = self._layout()
-        real = [file.resolve() for file in files]
-        cached = data_folder() / "cache" / f"{hashlib.sha256(repr(real).encode()).hexdigest()[:20]}.h5"
-        code = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
-        versions = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, real)]
-        stamp = hashlib.sha256(b"".join([repr(versions).encode(), *code])).hexdigest()
-        with suppress(ZslbenchError):
-            if store_facts(cached)["stamp"] == stamp:
-                return read_store(cached)
-        data = read()
-        try:
-            write_store(cached, data, stamp)
-        except OSError:  # with no room for the copy, the files are read each time
+            return self.read()
+        layout = self.layout()
+        files = [path.resolve() for path in layout.files]
+        identity = repr((files, self.variant))
+        copy = data_folder() / "cache" / f"{hashlib.sha256(identity.encode()).hexdigest()[:20]}.h5"
+        stamp = _stamp(files)
+        if data := _read_if_current(copy, stamp):
             return data
-        return read_store(cached)
+        try:
+            with locked(copy):  # so that a sweep's jobs convert once, and none replaces a file in use
+                if data := _read_if_current(copy, stamp):
+                    return data
+                storage.write_store(copy, data := layout.read(), stamp)
+        except OSError:  # with no room for the copy, the files are read each time
+            return data or layout.read()
+        return storage.read_store(copy)
 
     def read(self) -> Data:
-        """From the files themselves."""
-        return self.load() if self.is_store else self._layout()[1]()
+        """Read the files themselves."""
+        return self.layout().read()
 
-    def is_imagenet(self) -> bool:
-        return not self.is_xlsa17 and self.path.is_dir() and any("w2v" in MatFile(file) for file in self.mats)
+    def layout(self) -> Layout:
+        """Tell the layout from the files' keys.
 
-    def _layout(self) -> tuple[list[Path], Callable[[], Data]]:
-        named = self.path if self.path.is_file() else None
-        reader: Callable[..., Data]
-        if named and named.suffix.lower() != ".mat":
-            raise ZslbenchError(
-                f"{named} is not a .mat file. For tables and arrays, use `zslbench data import`."
+        Raises:
+            ZslbenchError: If the path is no data set, or could be several. The message says what to do.
+        """
+        if self.is_store:
+            return Layout([self.path], partial(_read_own_file, self.path), self.path.stem)
+        if self.split:
+            return _xlsa17(self.split, self.path)
+        return self._layout_of_file() if self.path.is_file() else self._layout_of_folder()
+
+    def _layout_of_file(self) -> Layout:
+        path = self.path
+        if path.suffix.lower() != ".mat":
+            raise _no_data_set(path)
+        if xlsa17.is_split_file(path):
+            return _xlsa17(path, path if xlsa17.is_feature_file(path) else None)
+        if not xlsa17.is_feature_file(path) and is_demo_file(path):
+            return Layout([path], partial(read_sae_demo, path), path.stem)
+        if xlsa17.split_files(self.folder):
+            return _xlsa17(self.folder, path)
+        if {"w2v", "features_val"} & set(MatFile(path).keys()):
+            raise ZslbenchError(f"{path} is one of ImageNet's files. Name their folder: {self.folder}")
+        raise self._no_split(path)
+
+    def _layout_of_folder(self) -> Layout:
+        folder, name = self.folder, xlsa17.folder_name(self.folder)
+        if xlsa17.usual_split_files(folder):
+            return _xlsa17(folder, None)
+        if imagenet.holds_imagenet(folder):
+            files = imagenet.find_files(folder)
+            return Layout(files.paths(), partial(imagenet.read_imagenet, files, self.variant), name)
+        demos = [path for path in mat_files(folder) if is_demo_file(path)]
+        if len(demos) > 1:
+            raise ZslbenchError(f"{folder} holds several data sets. Name one inside it: {listing(demos)}.")
+        if demos:
+            return Layout(demos, partial(read_sae_demo, demos[0]), name)
+        raise self._no_split(next(iter(xlsa17.feature_files(folder)), None))
+
+    def _no_split(self, features: Path | None) -> ZslbenchError:
+        lack = f"{self.folder} has no {xlsa17.SPLIT_FILE}"
+        inside = [
+            xlsa17.as_typed(split, None if xlsa17.feature_files(split.parent) else features)
+            for split in xlsa17.splits_below(self.folder)
+        ]
+        if inside:
+            return ZslbenchError(f"{lack}. Name one inside it: {listing(inside)}.")
+        if features:
+            MatFile(features)  # says so if the file is damaged
+            return ZslbenchError(f"{lack}. Put the split file there. {_import_advice(features)}")
+        if any("w2v" in MatFile(path) for path in mat_files(self.folder)):
+            return ZslbenchError(
+                f"{self.folder} lacks ImageNet's features. Put ILSVRC2012_res101_feature.mat there."
             )
-        if self.is_xlsa17:
-            files, reader = xlsa17.choose_files(self.mats, named), xlsa17.read_xlsa17
-        elif self.is_imagenet():
-            files, reader = imagenet.choose_files(self.mats, self.variant), imagenet.read_imagenet
-        elif (
-            len(demos := [file for file in ([named] if named else self.mats) if "X_tr" in MatFile(file)]) == 1
-        ):
-            files, reader = demos, read_sae_demo
-        else:
-            inside = demos or sorted(path.parent for path in self.folder.glob(f"*/{xlsa17.SPLIT_FILE}"))
-            remedy = "Put the split file there; for a folder of images, use `zslbench data extract`"
-            remedy = f"Name one inside it: {listing(inside)}" if inside else remedy
-            raise ZslbenchError(f"{self.folder} has no {xlsa17.SPLIT_FILE}. {remedy}.")
-        return files, partial(reader, *files)
+        return ZslbenchError(
+            f"{lack}, and no features. For a folder of images use `zslbench data extract`, for tables and "
+            "arrays `zslbench data import`, and for data sets further down `zslbench data add`."
+        )
+
+
+def _xlsa17(split: Path, features: Path | None) -> Layout:
+    choice = xlsa17.choose_files(split, features)
+    files = choice.split, choice.features, choice.labels
+    base_name = xlsa17.folder_name(choice.features.parent)
+    return Layout(files, partial(xlsa17.read_xlsa17, *files), base_name, choice.particulars)
+
+
+def _read_own_file(path: Path) -> Data:
+    with suppress(OSError), h5py.File(path, "r", locking=False) as file:  # `read_store` reports damage
+        if "kind" not in file.attrs:
+            raise _no_data_set(path)
+    return storage.read_store(path)
+
+
+def _no_data_set(path: Path) -> ZslbenchError:
+    if path.suffix.lower() in _ARCHIVES:
+        remedy = "Unpack it, and run `zslbench data add` on the folder."
+    elif path.suffix.lower() in (".pkl", ".pickle"):
+        remedy = (
+            "zslbench never loads a pickle. Save its arrays with numpy.savez, for `zslbench data import`."
+        )
+    else:
+        remedy = _import_advice(path)
+    return ZslbenchError(f"{path} is not a data set that can be read by path. {remedy}")
+
+
+def _import_advice(path: Path) -> str:
+    command = f"zslbench data import NAME --features {shlex.quote(str(path))} --classes TABLE"
+    return f"To make a data set of the features in it, run `{command}`."
+
+
+def _read_if_current(copy: Path, stamp: str) -> Data | None:
+    with suppress(ZslbenchError):
+        if storage.store_facts(copy)["stamp"] == stamp:
+            return storage.read_store(copy)
+    return None
+
+
+def _stamp(files: list[Path]) -> str:
+    """Changes with the files, and with the code that reads, checks, digests and stores them."""
+    versions = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, files)]
+    stamp = hashlib.sha256(repr(versions).encode())
+    readers = sorted(Path(__file__).parent.glob("*.py"))
+    for source in [*readers, *(Path(inspect.getfile(module)) for module in (checks, rows, storage))]:
+        stamp.update(source.read_bytes())
+    return stamp.hexdigest()

@@ -17,6 +17,7 @@ _SIZES = {
     "sun": (717, 10320, 2580, 1440),
     "flo": (102, 5631, 1403, 1155),
 }
+_SAE_IMAGENET_FILE = "imnet_2_demo_data.mat"
 NAMES = (*_SIZES, "imagenet-1", "imagenet-2")
 
 
@@ -26,7 +27,15 @@ def standard_name(data: Data) -> str | None:
     return next((name for name, known in _SIZES.items() if known == sizes), None)
 
 
+def name_for(data: Data) -> str | None:
+    """The standard name that a local copy is given, if it is recognised."""
+    if data.about.get("source", "").lower() == _SAE_IMAGENET_FILE:
+        return "imagenet-2"
+    return standard_name(data)
+
+
 def how_to_get(name: str) -> str:
+    """A sentence on how to come by a standard data set."""
     archive = next((archive for archive, (_, members) in ARCHIVES.items() if name in members), None)
     if archive:
         return f"Run `zslbench data fetch {archive}`, or `zslbench data add PATH` if you have a copy."
