@@ -7,6 +7,7 @@ import click
 
 from zslbench.cli.options import images_option, json_option, method_filter, view_options
 from zslbench.cli.output import print_json
+from zslbench.support.arguments import items
 from zslbench.support.collector import collector_paused
 
 
@@ -14,6 +15,8 @@ from zslbench.support.collector import collector_paused
 @view_options
 @method_filter
 @click.option("--quoted", is_flag=True, help="Add the tables quoted from papers.")
+@click.option("--paper", is_flag=True, help="One table, with methods as rows and data sets as columns.")
+@click.option("--metrics", metavar="A,B", help="For --paper. [those that papers print]")
 @click.option(
     "--format",
     "form",
@@ -22,15 +25,27 @@ from zslbench.support.collector import collector_paused
 )
 @images_option
 @collector_paused()
-def leaderboard(form: str, images: str, **view: Any) -> None:
+def leaderboard(form: str, images: str, paper: bool, metrics: str | None, **view: Any) -> None:
     """Rank the finished runs, as mean and spread over seeds."""
     from zslbench.reports.leaderboard import View, read_leaderboard
     from zslbench.reports.tables.formats import report_as
+    from zslbench.reports.tables.paper import report_for_paper
     from zslbench.reports.tables.table import report_tables
     from zslbench.reports.tables.terminal import say, show
+    from zslbench.reports.tables.typeset import for_terminal, paper_as
 
+    if paper and form not in ("table", "md", "latex"):
+        raise click.UsageError(f"--paper prints table, md or latex. Leave it out for --format {form}.")
+    if metrics and not paper:
+        raise click.UsageError("--metrics needs --paper.")
     report = read_leaderboard(View(**view))
-    if form == "table":
+    if paper:
+        table = report_for_paper(report, items(metrics or ""))
+        if form == "table":
+            show([for_terminal(table)])
+        else:
+            click.echo(paper_as(form, table), nl=False)
+    elif form == "table":
         show(report_tables(report))
         say(report.notes)
     elif form == "html":

@@ -1,11 +1,12 @@
-"""A study's results as a paper sets them out: methods down, data sets across, and a figure of its settings."""
+"""A study's results as a paper sets them out, and a figure of its settings."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from zslbench.reports.board import Board, Row, Spread, grouped, make_boards
-from zslbench.reports.tables.formats import tables_as
-from zslbench.reports.tables.table import Table, figure
+from zslbench.reports.board import Board, grouped, make_boards
+from zslbench.reports.tables.paper import paper_table
+from zslbench.reports.tables.table import Table
+from zslbench.reports.tables.typeset import for_terminal, paper_as
 from zslbench.results.ledger import study_stem
 from zslbench.results.record import Record
 from zslbench.results.store import Store
@@ -15,57 +16,61 @@ from zslbench.studies.study import Study
 def write_summary(
     name: str, study: Study, records: Sequence[Record], store: Store
 ) -> tuple[list[Table], list[Path]]:
-    """The tables, and the files that hold them and the figures."""
+    """Write a study's tables as Markdown and LaTeX, and its figures, to the results folder.
+
+    Single data sets share one table. Each sequence has its own under each protocol, since a study may
+    try dozens of orders.
+
+    Args:
+        name: The study's, from which the files are named.
+        study: What was run.
+        records: Its finished runs, in the order that the rows should have.
+        store: The results folder.
+
+    Returns:
+        The tables for the terminal, and the files written.
+    """
     if not records:
         return [], []
+    boards = _boards_in_order(records)
+    tables = [
+        paper_table(group, metrics=study.metrics, title=study.description or name)
+        for group in grouped(boards, _sequence)
+    ]
+    stem = study_stem(name)
+    written = _write_figures(stem, study, boards, store)
+    for form, suffix in (("md", "md"), ("latex", "tex")):
+        text = "\n".join(paper_as(form, table) for table in tables)
+        written.append(store.write(f"{stem}.{suffix}", text.encode()))
+    return [for_terminal(table) for table in tables], written
 
-    def across(board: Board) -> object:  # each order of tasks has a table of its own
-        return board.protocol.name, board.selection, board.protocol.kind == "lifelong" and tuple(board.names)
 
-    place = {record.id: at for at, record in enumerate(records)}
-    boards = sorted(make_boards(records), key=lambda board: min(place[row.first.id] for row in board.rows))
+def _boards_in_order(records: Sequence[Record]) -> list[Board]:
+    place = {record.id: position for position, record in enumerate(records)}
+    boards = make_boards(records)
     for board in boards:
         board.rows.sort(key=lambda row: place[row.first.id])
-    stem, tables, written = study_stem(name), [], []
-    for number, group in enumerate(grouped(boards, across)):
+    return sorted(boards, key=lambda board: place[board.rows[0].first.id])
+
+
+def _sequence(board: Board) -> Hashable:
+    """The same for all boards of a single data set."""
+    return (board.protocol.name, *board.names) if len(board.names) > 1 else None
+
+
+def _write_figures(stem: Path | str, study: Study, boards: list[Board], store: Store) -> list[Path]:
+    """For each protocol, the last metric against a setting that has three values or more."""
+    if not any(len(values) > 2 for grid in study.grids() for values in grid.values()):
+        return []
+    from zslbench.reports.figures import canvas, charts  # slow to import
+
+    written = []
+    groups = grouped(boards, lambda board: (board.protocol.name, board.selection, _sequence(board)))
+    for number, group in enumerate(groups, start=1):
         protocol = group[0].protocol
         metrics = [metric for metric in study.metrics if metric in protocol.metrics] or [protocol.main_metric]
-        tables.append(_table(study.description or name, group, metrics))
-        if any(len(values) > 2 for grid in study.grids() for values in grid.values()):
-            from zslbench.reports.figures import canvas, charts
-
-            for drawn in filter(None, [charts.by_setting(group, metrics[-1])]):
-                own = f"{stem}-{number + 1}" if number else stem
-                written += [
-                    store.write(f"{own}.{form}", canvas.rendered(drawn, form)) for form in ("png", "pdf")
-                ]
-    for form, suffix in (("md", "md"), ("latex", "tex")):
-        written.append(store.write(f"{stem}.{suffix}", tables_as(form, tables).encode()))
-    return tables, written
-
-
-def _table(title: str, boards: Sequence[Board], metrics: Sequence[str]) -> Table:
-    def cells(row: Row | None, tasks: int) -> list[str]:
-        if row is None:
-            return ["-"] * tasks * len(metrics)
-        by_run = [[run.scores[d.name][m] for d in run.datasets for m in metrics] for run in row.runs]
-        return [figure(Spread.of(values)) for values in zip(*by_run, strict=True)]
-
-    found = [{row.label: row for row in board.rows} for board in boards]
-    rows, sequence = [], len(boards[0].names) > 1
-    for label in dict.fromkeys(label for own in found for label in own):
-        present = [own[label] for own in found if label in own]
-        counts = sorted({row.seeds for row in present})
-        rows.append([label, "-".join(map(str, dict.fromkeys([counts[0], counts[-1]])))])
-        rows[-1] += [
-            cell for own, b in zip(found, boards, strict=True) for cell in cells(own.get(label), len(b.names))
-        ]
-        rows[-1] += [figure(present[0].metrics[metrics[-1]])] * sequence
-    header = [
-        "method",
-        "seeds",
-        *(f"{name} {metric}" for b in boards for name in b.names for metric in metrics),
-    ]
-    header += [f"mean {metrics[-1]}"] * sequence
-    notes = list(dict.fromkeys(note for board in boards for note in board.notes))
-    return Table(f"{title}: {boards[0].protocol.name}{boards[0].caveat}", header, rows, 1, notes)
+        if figure := charts.by_setting(group, metrics[-1]):
+            name = stem if number == 1 else f"{stem}-{number}"
+            for form in ("png", "pdf"):
+                written.append(store.write(f"{name}.{form}", canvas.rendered(figure, form)))
+    return written
