@@ -30,7 +30,7 @@ class LpPlusPlusSettings(Settings):
     """None is the authors' 300, or 30 at one shot."""
 
     text_weight: PositiveFloat = 250.0
-    """alpha starts at this times the mean cosine between a row and its class's vector, over the shots."""
+    """alpha starts at this times the mean cosine between a row and its class's vector."""
 
 
 def descend(
@@ -56,7 +56,7 @@ def descend(
 
     weights = product(targets.T, columns) * (shots / targets.sum(0))[:, None]  # sums, at equal shots
     biases = rows.new_zeros(len(texts))
-    alphas = torch.full_like(biases, text_weight / shots * float((cosines * targets).sum() / len(rows)))
+    alphas = torch.full_like(biases, text_weight * float((cosines * targets).sum() / len(rows)))
     weight_velocity, bias_velocity, alpha_gradient = map(torch.zeros_like, (weights, biases, alphas))
     blended = weights.addcmul(alphas[:, None], texts)
     for step in count(1):
