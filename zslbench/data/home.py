@@ -135,7 +135,9 @@ def _marked_as_local(name: str, data: Data) -> Data:
     else:
         what = f"does not have the standard {name} split's sizes"
     note = f"this {what}, and may not hold the published features. It is ranked only with identical data."
-    return replace(data, about={**data.about, "note": f"{data.about.get('note', '')} {note}".strip()})
+    if earlier := data.about.get("note"):
+        note = f"{earlier} {note[0].upper()}{note[1:]}"
+    return replace(data, about={**data.about, "note": note})
 
 
 def _sources_under(folder: Path, levels: int, notes: list[str]) -> Iterator[OnDisk]:

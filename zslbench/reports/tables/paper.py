@@ -173,7 +173,7 @@ def _blocks(boards: Sequence[Board]) -> tuple[list[_Block], list[str]]:
             notes.append(f"{block.heading} is version {board.protocol.version}, on the data {contents}.")
     for same in grouped(sequences, lambda block: tuple(block.names)):
         protocols = " and ".join(block.heading for block in same)
-        notes.append(f"Under {protocols}, {', '.join(same[0].names)} are learned in that order.")
+        notes.append(f"The order of learning under {protocols} is {', '.join(same[0].names)}.")
     return blocks, notes
 
 
