@@ -16,7 +16,7 @@ class Encoder:
     """Turns files into features, texts into class vectors, or both.
 
     Define `encode` for `--backbone` and `encode_texts` for `--text-model`. Set `logit_scale` if both are
-    defined and their results share a space. `prepare` and `encode` are called from several threads at once.
+    defined and their results share a space. `prepare` is called from several threads at once.
 
     Args:
         device: Where to compute.
@@ -46,6 +46,9 @@ class Encoder:
 
     batch_size: int = 32
     """The most inputs that `encode` is given at once."""
+
+    runs_in_parallel: bool = False
+    """Whether `encode` may be called from several threads at once, each with its share of the cores."""
 
     logit_scale: float | None = None
     """The factor from a cosine to a logit, if features and text vectors share a space."""

@@ -1,7 +1,11 @@
-"""Feeds an encoder in batches, and decodes the next inputs while it runs."""
+"""Feeds an encoder in batches, and decodes some while it encodes others."""
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,23 +14,79 @@ from zslbench.encoder import Encoder
 from zslbench.errors import ZslbenchError, blamed
 from zslbench.support import progress
 
+_MOST_WORKERS = 8  # more would wait for Python's interpreter lock
 
-def encode_all(
-    encoder: Encoder, name: str, inputs: Sequence[Any], unreadable: Callable[[int, str], None]
-) -> Iterator[tuple[list[int], NDArray[np.float32]]]:
-    """Encode inputs in order."""
-    for start in range(0, len(inputs), encoder.batch_size):
-        prepared = {}
-        for position in range(start, min(start + encoder.batch_size, len(inputs))):
+
+class Batch(NamedTuple):
+    """What became of some inputs, which are known by their positions."""
+
+    positions: list[int]  # of the readable ones
+    features: NDArray[np.float32]  # a row for each of those
+    faults: dict[int, str]  # what is wrong with each of the others
+
+
+class Feeder:
+    """Runs one encoder for any number of threads.
+
+    Args:
+        encoder: The encoder.
+        name: What to call it in an error.
+    """
+
+    def __init__(self, encoder: Encoder, name: str) -> None:
+        self.encoder, self._name = encoder, name
+        self._turn = nullcontext() if encoder.runs_in_parallel else threading.Lock()
+
+    def batches(self, inputs: Sequence[Any]) -> Iterator[Batch]:
+        """Encode inputs, yield them in order, and report the progress."""
+        size = self.encoder.batch_size
+        spans = [range(start, min(start + size, len(inputs))) for start in range(0, len(inputs), size)]
+        if len(spans) <= 1:  # such as a service's one image, which should not wait for threads to start
+            yield from (self._encode(inputs, span) for span in spans)
+            return
+        for span, batch in zip(spans, self._in_workers(inputs, spans), strict=True):
+            yield batch
+            progress.report(span.stop / len(inputs))
+
+    def _in_workers(self, inputs: Sequence[Any], spans: list[range]) -> Iterator[Batch]:
+        """Give each worker whole batches and its share of the cores.
+
+        On a CPU that beats one batch at a time on all cores, where each layer waits for its slowest thread.
+        """
+        import torch
+
+        cores = torch.get_num_threads()
+        if self.encoder.runs_in_parallel:
+            most = min(cores, len(spans), _MOST_WORKERS)
+            workers = max(range(1, most + 1), key=lambda count: (count * (cores // count), count))
+            share = cores // workers
+        else:
+            workers, share = min(max(cores, 2), _MOST_WORKERS), cores
+        waiting: deque[Future[Batch]] = deque()
+        pool = _started_pool(workers, lambda: _use_threads(share))
+        torch.set_num_threads(cores)  # the workers' calls also set what any new thread would start with
+        try:
+            for span in spans:
+                waiting.append(pool.submit(self._encode, inputs, span))
+                if len(waiting) > 2 * workers:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _encode(self, inputs: Sequence[Any], span: range) -> Batch:
+        prepared, faults = {}, {}
+        for position in span:
             try:
-                prepared[position] = encoder.prepare(inputs[position])
+                prepared[position] = self.encoder.prepare(inputs[position])
             except Exception as error:  # each decoder fails in its own way
-                unreadable(position, str(getattr(error, "strerror", None) or error))
-        if prepared:
-            with blamed(f"The backbone '{name}'"):
-                features = checked_rows(encoder.encode(list(prepared.values())), len(prepared))
-            yield list(prepared), features
-        progress.report((position + 1) / len(inputs))
+                faults[position] = str(getattr(error, "strerror", None) or error).rstrip(".")
+        if not prepared:
+            return Batch([], np.empty((0, 0), np.float32), faults)
+        with self._turn, blamed(f"The backbone '{self._name}'"):
+            features = checked_rows(self.encoder.encode(list(prepared.values())), len(prepared))
+        return Batch(list(prepared), features, faults)
 
 
 def checked_rows(result: ArrayLike, count: int) -> NDArray[np.float32]:
@@ -37,3 +97,19 @@ def checked_rows(result: ArrayLike, count: int) -> NDArray[np.float32]:
     if not np.isfinite(rows).all():
         raise ZslbenchError("it gave values that are not finite.")
     return rows
+
+
+def _started_pool(workers: int, set_up: Callable[[], None]) -> ThreadPoolExecutor:
+    """Make a pool, and return once each of its threads has run `set_up`."""
+    pool, everyone = ThreadPoolExecutor(workers, initializer=set_up), threading.Barrier(workers)
+    for arrival in [pool.submit(everyone.wait) for _ in range(workers)]:
+        arrival.result()
+    return pool
+
+
+def _use_threads(count: int) -> None:
+    """Set how many threads torch uses for the calling thread's work."""
+    import torch
+
+    torch.get_num_threads()  # a thread's first call takes over the process's count, so it must come first
+    torch.set_num_threads(count)

@@ -15,7 +15,7 @@ from zslbench.errors import ZslbenchError, blamed
 if TYPE_CHECKING:
     import torch
 
-    from zslbench.data.encoders.hub import Pretrained
+    from zslbench.data.encoders.models.hub import Pretrained
 
 BACKBONE, TEXT_MODEL = "backbone", "text model"
 """The two roles, which are also the keys of a record."""
@@ -75,8 +75,8 @@ class Choice:
         Raises:
             ZslbenchError: If it cannot be loaded, or is no longer the one that was recorded.
         """
-        from zslbench.data.encoders.language import open_text_model  # these import torch
-        from zslbench.data.encoders.vision import ImageModel
+        from zslbench.data.encoders.models.language import open_text_model  # these import torch
+        from zslbench.data.encoders.models.vision import ImageModel
         from zslbench.support.devices import find_device
 
         found = find_device(None if device is None else str(device))
@@ -84,7 +84,7 @@ class Choice:
             with blamed(f"The encoder '{self.name}'"):
                 loaded = self.plugin(found)
         elif self.role == BACKBONE:
-            loaded = ImageModel(self._source, found, self.precision, unprojected=self.predates_digests)
+            loaded = ImageModel(self._source, found, self.precision, self.predates_digests)
         else:
             loaded = open_text_model(self._source, found, mean_pooled=self.predates_digests)
         if self.digest and str(loaded.digest) != self.digest:
@@ -111,7 +111,7 @@ class Choice:
 
     @cached_property
     def _source(self) -> Pretrained:
-        from zslbench.data.encoders.hub import Pretrained
+        from zslbench.data.encoders.models.hub import Pretrained
 
         is_path = Path(self.name).is_absolute() or self.name.startswith(".")
         if is_path and not Path(self.name, "config.json").is_file():

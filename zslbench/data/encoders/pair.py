@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zslbench.data.encoders import prompts as wording
-from zslbench.data.encoders.batching import checked_rows, encode_all
+from zslbench.data.encoders.batching import Feeder, checked_rows
 from zslbench.data.encoders.choice import BACKBONE, TEXT_MODEL, Choice
 from zslbench.data.encoders.folders import IMAGE_SUFFIXES, files_under
 from zslbench.data.names import is_identifier, words
@@ -53,7 +53,7 @@ class Encoders:
         wording.check_prompts(prompts)
         self._backbone_choice, self._text_choice = backbone, text_model
         self._prompts, self._device, self._warn = list(prompts), device, warn or warnings.warn
-        self._backbone: Encoder | None = None
+        self._feeder: Feeder | None = None
         self._text_model: Encoder | None = None
         self._lock = threading.RLock()
 
@@ -135,10 +135,7 @@ class Encoders:
     @property
     def backbone(self) -> Encoder:
         """The encoder of inputs, loaded."""
-        if self._backbone is None:
-            with self._lock:
-                self._backbone = self._backbone or self._chosen_backbone().load(self._device)
-        return self._backbone
+        return self._loaded_feeder().encoder
 
     @property
     def text_model(self) -> Encoder:
@@ -203,16 +200,16 @@ class Encoders:
         Raises:
             ZslbenchError: If one cannot be read, or the backbone cannot be loaded or has changed.
         """
-        inputs = [Path(item) if isinstance(item, str) else item for item in inputs]
-
-        def refuse(position: int, fault: str) -> None:
-            name = inputs[position] if isinstance(inputs[position], Path) else f"input {position + 1}"
-            raise ZslbenchError(f"Cannot read {name}: {fault}.")
-
-        if not inputs:
+        if not len(inputs):
             raise ZslbenchError("There is nothing to encode.")
-        batches = encode_all(self.backbone, self._chosen_backbone().name, inputs, refuse)
-        return np.concatenate([features for _, features in batches])
+        inputs = [Path(item) if isinstance(item, str) else item for item in inputs]
+        parts = []
+        for batch in self._loaded_feeder().batches(inputs):
+            for position, fault in batch.faults.items():
+                name = inputs[position] if isinstance(inputs[position], Path) else f"input {position + 1}"
+                raise ZslbenchError(f"Cannot read {name}: {fault}.")
+            parts.append(batch.features)
+        return np.concatenate(parts)
 
     def batches(
         self, paths: Sequence[Path], skipped: Say
@@ -226,12 +223,11 @@ class Encoders:
         Yields:
             The readable files of each batch, and their features.
         """
-
-        def skip(position: int, fault: str) -> None:
-            skipped(f"Skipped {paths[position]}: {fault}.")
-
-        for positions, features in encode_all(self.backbone, self._chosen_backbone().name, paths, skip):
-            yield [paths[position] for position in positions], features
+        for batch in self._loaded_feeder().batches(paths):
+            for position, fault in batch.faults.items():
+                skipped(f"Skipped {paths[position]}: {fault}.")
+            if batch.positions:
+                yield [paths[position] for position in batch.positions], batch.features
 
     def class_vectors(
         self, names: Sequence[str], descriptions: Sequence[wording.Descriptions] = ()
@@ -275,6 +271,13 @@ class Encoders:
         sums = np.zeros((len(names), vectors.shape[1]), np.float32)
         np.add.at(sums, owners, _at_length_1(vectors))
         return _at_length_1(sums)
+
+    def _loaded_feeder(self) -> Feeder:
+        if self._feeder is None:  # once it is loaded, images need not wait for texts
+            with self._lock:
+                choice = self._chosen_backbone()
+                self._feeder = self._feeder or Feeder(choice.load(self._device), choice.name)
+        return self._feeder
 
     def _chosen_backbone(self) -> Choice:
         if self._backbone_choice is None:

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +56,7 @@ class Pretrained:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
+            _let_torchvision_import()
             yield transformers
         except ZslbenchError:
             raise
@@ -91,7 +95,7 @@ class Pretrained:
                 f"'{needed[0]}', and would be random.{instead} Save the model itself, with no wrapper around "
                 "it, by save_pretrained()."
             )
-        return model.eval().requires_grad_(False), missing
+        return model.eval(), missing
 
     def digest(self, others: Sequence[str] = ()) -> str:
         """Identify the loaded weights, wherever they are kept.
@@ -116,6 +120,33 @@ def _file_digest(path: Path, stamp: tuple[int, ...]) -> bytes:
     """`stamp` changes with the file, so that a model's two towers read it once between them."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
+
+
+def logit_scale_of(model: Any) -> float | None:
+    """The factor from a cosine to a logit, if the model projects images and texts into one space."""
+    if all(hasattr(model, name) for name in ("get_image_features", "get_text_features", "logit_scale")):
+        return float(model.logit_scale.detach().exp())
+    return None
+
+
+def _let_torchvision_import() -> None:
+    """Make a torchvision for CUDA importable beside a torch for the CPU, which is what pip often pairs.
+
+    Its compiled operators then fail to load, and it stops at describing two of them. transformers and timm
+    import it, but use only its Python code.
+    """
+    if "torchvision" in sys.modules or find_spec("torchvision") is None:
+        return
+    try:
+        import_module("torchvision")
+    except RuntimeError as error:
+        if "torchvision::nms" not in str(error):
+            raise
+        for operator in ("nms", "qnms"):
+            torch.library.define(
+                f"torchvision::{operator}", "(Tensor dets, Tensor scores, float iou) -> Tensor"
+            )
+        import_module("torchvision")
 
 
 def projected(output: Any) -> torch.Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zslbench.data.encoders.hub import Pretrained, projected
+from zslbench.data.encoders.models.hub import Pretrained, logit_scale_of, projected
 from zslbench.encoder import Encoder
 from zslbench.errors import ZslbenchError
 
@@ -61,9 +61,9 @@ class TextTower(_Transformer):
 
     def __init__(self, source: Pretrained, device: torch.device) -> None:
         super().__init__(source, device)
-        if not (hasattr(self._model, "get_text_features") and hasattr(self._model, "logit_scale")):
+        self.logit_scale = logit_scale_of(self._model)
+        if self.logit_scale is None:
             raise ZslbenchError(f"'{source.name}' cannot embed a text on its own. Give another --text-model.")
-        self.logit_scale = float(self._model.logit_scale.exp())
         self._model.vision_model = None
         self._model.to(device)
 

@@ -1,0 +1,1 @@
+"""The built-in encoders: Hugging Face, timm and sentence-transformers models."""
