@@ -17,8 +17,8 @@ _RESIDUAL_BLOCKS = ("ResNetBasicLayer", "ResNetBottleNeckLayer")
 _TANH_GELUS = ("GELUTanh", "PytorchGELUTanh", "NewGELUActivation")
 
 # oneDNN chooses a weight's layout by the input's size, and converting it at each call can take longer than
-# the product. Two layouts are kept: as a rule, for a whole batch and for one image.
-_by_input_size = lru_cache(maxsize=2)
+# the product. A layout is kept for each size of batch.
+_by_input_size = lru_cache(maxsize=4)
 
 
 def can_fuse(device: torch.device, dtype: torch.dtype) -> bool:
