@@ -24,7 +24,7 @@ from zslbench_plugins.adapters.search import candidates, merit, shot_folds, shot
 from zslbench_plugins.adapters.zero_shot import with_unseen
 
 _BETAS = (0.5, 1, 2, 4, 8)
-_WEIGHTS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
+_WEIGHTS = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 3, 10)
 _ONE_SHOT_BETA, _ONE_SHOT_WEIGHT = 4.0, 0.1
 _SEARCH_ROWS = 1024
 _FOLDS = 16

@@ -22,7 +22,7 @@ from zslbench_plugins.adapters.search import candidates, merit
 from zslbench_plugins.adapters.zero_shot import text_scorer, with_unseen
 
 _BETAS = (0.5, 1, 2, 4, 8, 16, 32)
-_STRENGTHS = [2 ** (step / 2) for step in range(21)]  # alpha times the shots: 1 to 1024
+_STRENGTHS = [2 ** (step / 2) for step in range(29)]  # alpha times the shots: 1 to 16,384
 _ONE_SHOT_ALPHA, _ONE_SHOT_BETA = 16.0, 16.0
 _MOST_HELD_ROWS = 3200
 
@@ -55,7 +55,7 @@ class TipAdapter(Method):
     needs_same_space = keeps_rows = True
     state_version = 1
     settings: TipAdapterSettings = TipAdapterSettings()
-    search_space: ClassVar = {"alpha": Range(0.1, 100, log=True), "beta": Range(0.5, 32, log=True)}
+    search_space: ClassVar = {"alpha": Range(0.1, 1000, log=True), "beta": Range(0.5, 32, log=True)}
 
     def fit(self, train: Train) -> None:
         labels, order = train.labels.sort(stable=True)
