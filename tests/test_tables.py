@@ -13,7 +13,7 @@ from support import make_data, write_xlsa17
 from zslbench import ZslbenchError
 from zslbench.data.home import Kept
 from zslbench.data.importing.class_table import read_class_table
-from zslbench.data.importing.sheet import read_sheet
+from zslbench.data.importing.files.reading import open_file
 
 CLEAN = "class,wings,legs,size\nblue whale,0,0,30.5\nsea gull,1,2,0.4\nzebra,0,4,2.25\nbat,1,2,0.1\n"
 NAMES = ["blue whale", "sea gull", "zebra", "bat"]
@@ -75,7 +75,8 @@ def test_a_class_table_as_people_save_it(workspace, form):
         ("0.5,2\n3,4\n", "no column of class names"),
         ("class,a\n", "header but no rows"),
         ("\n\n", "no table"),
-        (CLEAN.replace("bat", "b\xe4r").encode("cp1252"), "not UTF-8"),
+        (CLEAN.encode() + b"\x81\x8d", "not text in UTF-8, UTF-16 or Windows-1252"),
+        (CLEAN.replace("zebra", '"zebra'), "unclosed quote"),
     ],
 )
 def test_an_unclear_table_names_the_cause(workspace, content, message):
@@ -134,7 +135,7 @@ def test_numbers_survive_any_separator(tmp_path_factory, seed, marks, header):
     )
     path = tmp_path_factory.getbasetemp() / "numbers.csv"
     pd.DataFrame(values).to_csv(path, sep=marks[0], decimal=marks[1], header=header, index=False)
-    assert np.array_equal(read_sheet(path).numbers, values)
+    assert np.array_equal(open_file(path, print).sheet().numbers, values)
 
 
 def npy_and_text(folder):
@@ -236,7 +237,7 @@ def test_a_name_never_silently_comes_to_mean_other_data(workspace, cli):
 def test_the_labels_must_not_be_among_the_features(workspace, cli):
     options = numbered(workspace)
     np.savetxt("x.csv", np.c_[FEATURES, np.load("y.npy")], delimiter=",")
-    assert "Feature 6 of x.csv is the label itself" in cli(f"{IMPORT} {options}", code=1).stderr
+    assert "the column 6 is the label itself" in cli(f"{IMPORT} {options}", code=1).stderr
 
 
 def test_awas_annotation_files_as_published(workspace, cli):

@@ -86,9 +86,7 @@ def resplit(
     """
     random = np.random.default_rng(seed)
     is_unseen = _unseen_rows(data, random, unseen, share)
-    copies = copy_groups(data.features)
-    if groups is not None:
-        copies = _merged(copies, groups)
+    copies = _copies(data, groups)
     trainval, test_seen, test_unseen = _three_parts(data.labels, is_unseen, random, copies)
     if not len(trainval):
         raise ZslbenchError("Every row of the seen classes is a copy of a row of an unseen class.")
@@ -99,11 +97,18 @@ def resplit(
     return replace(data, trainval=trainval, test_seen=test_seen, test_unseen=test_unseen, about=about)
 
 
-def given_split(data: Data, test: Mask, seed: int = 0, unseen: Sequence[str] = (), share: float = 0) -> Data:
+def given_split(
+    data: Data,
+    test: Mask,
+    seed: int = 0,
+    unseen: Sequence[str] = (),
+    share: float = 0,
+    groups: NDArray[Any] | None = None,
+) -> Data:
     """Keep a split into training and test rows that came with the data.
 
     A class that has only test rows is unseen. More classes can be made unseen: they keep their test
-    rows, and their training rows are left out.
+    rows, and their training rows are left out. So is a training row that is a copy of a test row.
 
     Args:
         data: The data set.
@@ -111,6 +116,7 @@ def given_split(data: Data, test: Mask, seed: int = 0, unseen: Sequence[str] = (
         seed: Of the draw of unseen classes.
         unseen: The names of classes to make unseen.
         share: If none are named, the share of the classes to draw as unseen.
+        groups: A number for each row, shared by rows that are copies even if their features differ.
 
     Raises:
         ZslbenchError: If a name is not a class's, or either side would be empty.
@@ -128,18 +134,28 @@ def given_split(data: Data, test: Mask, seed: int = 0, unseen: Sequence[str] = (
     about = {**data.about, "split": "as given"}
     if left_out := int((~test & is_unseen).sum()):
         about["split"] += f", without the {left_out:,} training images of the unseen classes"
-    copies = copy_groups(data.features)
-    if leaked := int(np.isin(copies[test], copies[train]).sum()):
+    copies = _copies(data, groups)
+    leaked = train & np.isin(copies, copies[test])
+    needed = leaked & ~np.isin(data.labels, data.labels[train & ~leaked])
+    if dropped := int((leaked & ~needed).sum()):
+        about["copies"] = f"{dropped:,} training images are copies of test images, and are left out"
+    if needed.any():
+        classes = listing(data.class_names[label] for label in np.unique(data.labels[needed]))
         about["note"] = (
-            f"{about.get('note', '')} {leaked:,} test images are copies of training images.".strip()
+            f"{about.get('note', '')} All training images of {classes} are copies of test images.".strip()
         )
     return replace(
         data,
-        trainval=np.flatnonzero(train),
+        trainval=np.flatnonzero(train & (~leaked | needed)),
         test_seen=np.flatnonzero(test & is_seen),
         test_unseen=np.flatnonzero(test & ~is_seen),
         about=about,
     )
+
+
+def _copies(data: Data, groups: NDArray[Any] | None) -> Rows:
+    first_rows = copy_groups(data.features)
+    return first_rows if groups is None else _merged(first_rows, groups)
 
 
 def _float32(values: NDArray[Any]) -> NDArray[np.float32]:

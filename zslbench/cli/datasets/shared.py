@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
+    from zslbench.data.importing.roles import Roles
     from zslbench.data.task import Task
+
+
+def _roles(context: click.Context, parameter: click.Parameter, options: tuple[str, ...]) -> Roles:
+    from zslbench.data.importing.roles import Roles
+
+    return Roles.parse(options)
+
 
 PATH = click.Path(path_type=Path)
 replace_option = click.option("--replace", is_flag=True, help="Overwrite other data of the same name.")
@@ -17,7 +25,15 @@ classes_option = click.option(
     "--classes",
     type=PATH,
     metavar="TABLE",
-    help="Class names with attributes or descriptions. [the names alone]",
+    help="Class names with attributes, vectors or descriptions. [the names alone]",
+)
+column_option = click.option(
+    "--column",
+    "roles",
+    multiple=True,
+    callback=_roles,
+    metavar="NAME=ROLE",
+    help="Settle a column as data, ignore, label, id, description or test. Repeatable.",
 )
 text_model_option = click.option(
     "--text-model", metavar="NAME", help="For classes without attributes. [all-mpnet-base-v2]"
@@ -25,7 +41,7 @@ text_model_option = click.option(
 
 
 def target_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The fields of `Target` but its name."""
+    """Add the options that say how a new data set is split and stored."""
     share = click.FloatRange(0, 1, max_open=True)
     for option in (
         replace_option,
@@ -40,6 +56,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def load_tasks(dataset: str) -> list[Task]:
+    """Load the data set, or each of the sequence, that the user named."""
     from zslbench.data.finding import find_datasets
     from zslbench.data.task import Task
     from zslbench.discovery.registry import Registry
@@ -47,7 +64,8 @@ def load_tasks(dataset: str) -> list[Task]:
     return [Task.load(found) for found in find_datasets(dataset, Registry.discover())]
 
 
-def announce(*names: str) -> None:
+def announce(*names: str, said: Sequence[str] = ()) -> None:
+    """Describe stored data sets. `said` is the account of how their files were understood."""
     import shlex
 
     from zslbench.data.describe import summary
@@ -55,6 +73,5 @@ def announce(*names: str) -> None:
     from zslbench.data.task import Task
 
     for name in names:
-        click.echo(
-            "\n  ".join([*summary(Task.load(Kept(name))), f"Use it with --dataset {shlex.quote(name)}"])
-        )
+        lines = [*summary(Task.load(Kept(name))), *said, f"Use it with --dataset {shlex.quote(name)}"]
+        click.echo("\n  ".join(lines))
