@@ -33,7 +33,8 @@ def descendants(tree: Any) -> Iterator[dict[str, Any]]:
 class PlainDecoder:
     """Makes plain data of nodes, and looks up none of the classes that they name.
 
-    An object becomes a dict of its attributes, and a torch module its `state_dict()`.
+    An object becomes a dict of its attributes, and a torch module its `state_dict()`, together with
+    any other attribute that holds a tensor.
     """
 
     def __init__(self, roots: list[Node], array: Callable[[int], NDArray[Any]], device: torch.device) -> None:
@@ -102,6 +103,9 @@ class PlainDecoder:
         for name, tensor in (attributes["_parameters"] | attributes["_buffers"]).items():
             if tensor is not None and name not in attributes["_non_persistent_buffers_set"]:
                 made[name] = tensor
+        for name, value in node["attributes"].items():
+            if not name.startswith("_") and any("array" in part for part in descendants(value)):
+                made[name] = attributes[name]
         for prefix, child in attributes["_modules"].items():
             made.update({f"{prefix}.{name}": tensor for name, tensor in (child or {}).items()})
         return made

@@ -17,7 +17,7 @@ from zslbench.errors import ZslbenchError, blamed, faults
 from zslbench.method import Classes, Method, Settings, State, Stored
 from zslbench.persistence.decoding import ObjectDecoder, PlainDecoder, descendants
 from zslbench.persistence.encoding import Encoder, Node
-from zslbench.persistence.leftovers import leftovers
+from zslbench.persistence.leftovers import divide_subclass
 from zslbench.persistence.lineage import Layer, declaring_class, layers
 
 FORMAT_VERSION = 2  # version 1 is a bare tree of attributes
@@ -137,12 +137,10 @@ def _divide(method: Method) -> tuple[State | None, dict[str, Any]]:
     cls = type(method)
     if declaring_class(cls) is None:
         return None, Method.state(method)
-    with blamed(f"{cls.__name__}.state() failed"):
-        state = cls.state(method)
     if cls is declaring_class(cls) or layers(cls)[-1].built_in:
-        return state, {}
-    left = leftovers(method, state)
-    return (None, Method.state(method)) if left is None else (state, left)
+        with blamed(f"{cls.__name__}.state() failed"):
+            return cls.state(method), {}
+    return divide_subclass(method)
 
 
 def _part(layer: Layer) -> _Part:

@@ -13,30 +13,30 @@ from zslbench.persistence.decoding import descendants
 from zslbench.persistence.encoding import Encoder
 
 
-def leftovers(method: Method, state: State) -> dict[str, Any] | None:
-    """Find what `restore` does not bring back, by trying it on a new instance.
+def divide_subclass(method: Method) -> tuple[State | None, dict[str, Any]]:
+    """Find what the inherited `state` and `restore` do not bring back, by trying them on a new instance.
 
     Args:
         method: A trained instance of a subclass that defines no `state` of its own.
-        state: What the inherited `state` returned.
 
     Returns:
-        The attributes that come back different or not at all, with those that share a part with them.
-        None if the inherited `restore` fails, as it may when the subclass has changed a network.
+        The declared state; and the attributes that come back different or not at all, with those that share
+        a part with them. If the trial fails, as it may when the subclass has replaced a network, there is no
+        declared state, and all the attributes.
     """
+    cls, attributes = type(method), Method.state(method)
     try:
-        twin = type(method).create(method.settings, method.device)
-        twin.restore(copy.deepcopy(state))
+        state, twin = cls.state(method), cls.create(method.settings, method.device)
+        cls.restore(twin, copy.deepcopy(state))
     except Exception:
-        return None
-    attributes = Method.state(method)
+        return None, attributes
     left = {name for name in attributes if not _comes_back(name, method, twin)}
     parts = {name: _parts(method, name) for name in attributes}
     while tied := {
         name for name in attributes.keys() - left if any(parts[name] & parts[one] for one in left)
     }:
         left |= tied
-    return {name: value for name, value in attributes.items() if name in left}
+    return state, {name: value for name, value in attributes.items() if name in left}
 
 
 def _comes_back(name: str, method: Method, twin: Method) -> bool:

@@ -7,7 +7,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from zslbench import Classes, Range, Scorer, Train
+from zslbench import Classes, Range, Scorer, State, Stored, Train
 from zslbench.training import Adam, Scaled, Standard, product, unit
 from zslbench_plugins.baselines.early_stopping import EarlyStopping, Step, StoppingSettings
 
@@ -23,6 +23,9 @@ class BilinearSettings(StoppingSettings):
 
 
 class Bilinear(EarlyStopping):
+    """The score x'Ws on centred rows of length 1. A subclass gives the loss."""
+
+    state_version = 1
     settings: BilinearSettings = BilinearSettings()
     search_space: ClassVar = {"learning_rate": Range(3e-4, 0.1, log=True), "margin": Range(0.1, 10, log=True)}
     presets: ClassVar = {
@@ -55,6 +58,26 @@ class Bilinear(EarlyStopping):
     def scorer(self, classes: Classes) -> Scorer:
         semantics = self._described(classes)
         return lambda features: self._scores(self._image(features), semantics)
+
+    def state(self) -> State:
+        return {
+            "feature_scale": self.scale.state(),
+            "semantic_scale": self.centre.state(),
+            "weights": self.weights,
+            "epochs": self.epochs,
+        }
+
+    def restore(self, state: State) -> None:
+        self.scale = Standard.from_state(state["feature_scale"])
+        self.centre = Standard.from_state(state["semantic_scale"])
+        self.weights, self.epochs = state["weights"].requires_grad_(), state["epochs"]
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 held the attributes as they were."""
+        state = stored.state
+        state["feature_scale"], state["semantic_scale"] = state.pop("scale"), state.pop("centre")
+        return stored
 
     def _image(self, features: Tensor) -> Tensor:
         return unit(self.scale(features))

@@ -7,7 +7,7 @@ factorisation therefore serves a whole grid of penalties.
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import product as every_pair
 from typing import ClassVar, Literal, NamedTuple
 
@@ -15,7 +15,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from zslbench import Classes, Method, Range, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Scorer, Settings, State, Stored, Train
 from zslbench.training import (
     Fold,
     Moments,
@@ -27,34 +27,19 @@ from zslbench.training import (
     top1,
     unit,
 )
+from zslbench_plugins.baselines.eigenbasis import Eigenbasis, Gram, is_thin
 
 Penalties = tuple[float, ...]
 Trial = Callable[[Penalties], float]
 """The accuracy on one fold as a function of the penalties."""
 
 
-class Eigenbasis:
-    """Of a Gram matrix. With none, the basis as it is."""
-
-    def __init__(self, gram: Tensor | None, like: Tensor) -> None:
-        self.vectors, self.values = None, like.new_ones(())
-        if gram is not None:
-            values, vectors = torch.linalg.eigh(gram)
-            # Directions that hold nothing but rounding error would be amplified by a small penalty.
-            real = values > 1e-7 * values.mean()
-            self.vectors, self.values = vectors[:, real].to(like), values[real].to(like)
-
-    def into(self, rows: Tensor) -> Tensor:
-        return rows if self.vectors is None else product(rows, self.vectors.T)
-
-    def out_of(self, rows: Tensor) -> Tensor:
-        return rows if self.vectors is None else product(rows, self.vectors)
-
-
 class Factors(NamedTuple):
+    """The eigenbases of the two Gram matrices, and the sum of s x' over rows in those bases."""
+
     semantic: Eigenbasis
     feature: Eigenbasis
-    cross: Tensor  # the sum of s x' over rows, in those bases
+    cross: Tensor
 
 
 class SearchSettings(Settings):
@@ -62,15 +47,19 @@ class SearchSettings(Settings):
 
 
 class ClosedForm(Method):
+    """Chooses the penalties that are not given on held-out classes, and then solves for W."""
+
+    state_version = 1
     settings: SearchSettings
     names: ClassVar[tuple[str, ...]] = ("penalty",)
     """The settings that are searched for where they are None."""
 
     needs_gram: ClassVar[bool] = True
+    """Whether W depends on the features' Gram matrix."""
 
-    @abstractmethod
-    def grams(self, moments: Moments, semantics: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The Gram matrices of the class vectors and, if W depends on it, of the features."""
+    def class_weights(self, counts: Tensor) -> Tensor:
+        """How often each class's vector counts in their Gram matrix, given its number of rows."""
+        return counts
 
     @abstractmethod
     def magnitudes(self, semantic: float, feature: float) -> Penalties:
@@ -99,19 +88,19 @@ class ClosedForm(Method):
         fixed = [getattr(self.settings, name) for name in self.names]
         folds = [] if all(fixed) else list(class_folds(train, self.settings.folds))
         groups = [fold.held for fold in folds] or [train.classes.seen]
-        tallies = [Tally(len(semantics), self.needs_gram) for _ in groups]
-        for features, labels in train.chunks():  # one pass serves the folds and the final fit
-            rows = self.scaled(features)
-            for tally, group in zip(tallies, groups, strict=True):
-                own = group[labels].nonzero().squeeze(1)
-                tally.add(rows.index_select(0, own), labels[own])
-        parts = [tally.moments() for tally in tallies]
+        # With fewer rows than features, the rows themselves stand for their Gram matrix.
+        few = self.needs_gram and is_thin(*train.features.shape)
+        parts = self._moments(train, groups, gram=self.needs_gram and not few)
         moments = reduce(Moments.__add__, parts)
         trials = [
-            self._trial(fold, moments - part, semantics) for fold, part in zip(folds, parts, strict=False)
+            self._trial(fold, self._factorise(train, semantics, moments - part, rough=True), semantics)
+            for fold, part in zip(folds, parts, strict=False)
         ]
-        self.penalties = _best(trials, fixed, self._typical(moments, semantics))
-        factors = self._factorise(moments, semantics)
+        if all(fixed):
+            self.penalties = tuple(fixed)
+        else:
+            self.penalties = _best(trials, fixed, self._typical(train, semantics, moments))
+        factors = self._factorise(train, semantics, moments)
         weights = self._weights(factors, self.penalties)
         self.weights = factors.semantic.out_of(factors.feature.out_of(weights).T).T
 
@@ -122,29 +111,69 @@ class ClosedForm(Method):
     def diagnostics(self) -> Mapping[str, float]:
         return dict(zip(self.names, self.penalties, strict=True))
 
-    def _factorise(self, moments: Moments, semantics: Tensor, rough: bool = False) -> Factors:
-        present = semantics * (moments.counts > 0).to(semantics)[:, None]
-        grams = self.grams(moments, precise(present))
-        left, right = (Eigenbasis(g.float() if rough and g is not None else g, semantics) for g in grams)
-        return Factors(left, right, product(left.into(present).T, right.into(moments.sums.to(semantics)).T))
+    def state(self) -> State:
+        return {"weights": self.weights, "penalties": self.penalties}
+
+    def restore(self, state: State) -> None:
+        self.weights, self.penalties = state["weights"], state["penalties"]
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 held the attributes under the names that version 1 keeps."""
+        return stored
+
+    def _moments(self, train: Train, groups: list[Tensor], gram: bool) -> list[Moments]:
+        """Those of each group of classes. One pass over the rows serves the folds and the final fit."""
+        tallies = [Tally(len(train.classes.semantics), gram) for _ in groups]
+        for features, labels in train.chunks():
+            rows = self.scaled(features)
+            for tally, group in zip(tallies, groups, strict=True):
+                members = group[labels].nonzero().squeeze(1)
+                tally.add(rows.index_select(0, members), labels[members])
+        return [tally.moments() for tally in tallies]
+
+    def _factorise(self, train: Train, semantics: Tensor, moments: Moments, rough: bool = False) -> Factors:
+        """For the classes that have rows in `moments`. A rough one is enough to compare penalties."""
+        present = (moments.counts > 0).to(semantics.device)
+        left = Gram.of(semantics, self.class_weights(moments.counts)).eigenbasis(semantics, rough)
+        if not self.needs_gram:
+            right = Eigenbasis(semantics.new_ones(()))
+        elif moments.gram.numel():
+            right = Gram(whole=moments.gram).eigenbasis(semantics, rough)
+        else:
+            rows = self.scaled(train.features[present[train.labels]])
+            right = Gram(root=precise(rows)).eigenbasis(semantics)
+        described, sums = left.into(semantics * present[:, None]), right.into(moments.sums.to(semantics))
+        return Factors(left, right, product(described.T, sums.T))
 
     def _weights(self, factors: Factors, penalties: Penalties) -> Tensor:
         return factors.cross / self.divisor(
             factors.semantic.values[:, None], factors.feature.values, penalties
         )
 
-    def _typical(self, moments: Moments, semantics: Tensor) -> Penalties:
-        grams = self.grams(moments, precise(semantics))
-        return self.magnitudes(*(1.0 if g is None else float(g.diagonal().mean()) or 1.0 for g in grams))
+    def _typical(self, train: Train, semantics: Tensor, moments: Moments) -> Penalties:
+        """From each Gram matrix's mean eigenvalue, which is the mean of its diagonal."""
+        semantic = float((self.class_weights(moments.counts) @ precise(semantics).square()).mean())
+        if moments.gram.numel():
+            feature = float(moments.gram.diagonal().mean())
+        else:
+            feature = (
+                float(precise(self.scaled(train.features)).square().sum(0).mean()) if self.needs_gram else 1
+            )
+        return self.magnitudes(semantic or 1.0, feature or 1.0)
 
-    def _trial(self, fold: Fold, rest: Moments, semantics: Tensor) -> Trial:
+    def _trial(self, fold: Fold, factors: Factors, semantics: Tensor) -> Trial:
         held = fold.held_part()
-        factors = self._factorise(rest, semantics, rough=True)  # float32 is enough to compare penalties
         features, truth = factors.feature.into(self.scaled(held.features)), held.labels
         candidates = factors.semantic.into(semantics[fold.held])
-        return lambda penalties: float(
-            top1(self.comparison(candidates, self._weights(factors, penalties))(features), truth)
-        )
+
+        @cache
+        def accuracy(penalties: Penalties) -> float:
+            return float(
+                top1(self.comparison(candidates, self._weights(factors, penalties))(features), truth)
+            )
+
+        return accuracy
 
 
 def _best(trials: list[Trial], fixed: list[float | None], typical: Penalties) -> Penalties:
@@ -155,11 +184,6 @@ def _best(trials: list[Trial], fixed: list[float | None], typical: Penalties) ->
         grid = every_pair(*([given] if given else axis for given, axis in zip(fixed, axes, strict=True)))
         best = max(grid, key=lambda penalties: sum(trial(penalties) for trial in trials))
     return best
-
-
-def _by_row(moments: Moments, semantics: Tensor) -> Tensor:
-    """T T', where T repeats a class's vector for each of its rows."""
-    return semantics.T @ (moments.counts[:, None] * semantics)
 
 
 class EszslSettings(SearchSettings):
@@ -177,8 +201,8 @@ class Eszsl(ClosedForm):
         "semantic_penalty": Range(1e-4, 1e3, log=True),
     }
 
-    def grams(self, moments: Moments, semantics: Tensor) -> tuple[Tensor, Tensor]:
-        return semantics.T @ semantics, moments.gram
+    def class_weights(self, counts: Tensor) -> Tensor:
+        return counts.clamp_max(1)
 
     def magnitudes(self, semantic: float, feature: float) -> Penalties:
         return feature, semantic
@@ -210,9 +234,6 @@ class Sae(ClosedForm):
     def described(self, semantics: Tensor) -> Tensor:
         return unit(semantics)
 
-    def grams(self, moments: Moments, semantics: Tensor) -> tuple[Tensor, Tensor]:
-        return _by_row(moments, semantics), moments.gram
-
     def magnitudes(self, semantic: float, feature: float) -> Penalties:
         return (semantic / feature,)
 
@@ -234,9 +255,8 @@ class Rrzsl(ClosedForm):
 
     def prepare(self, train: Train) -> None:
         shares = train.labels.bincount() / len(train.labels)
-        self.feature_mean = torch.stack([rows.sum(0) for rows, _ in train.chunks()]).sum(0) / len(
-            train.labels
-        )
+        sums = torch.stack([rows.sum(0) for rows, _ in train.chunks()])
+        self.feature_mean = sums.sum(0) / len(train.labels)
         self.semantic_mean = shares @ train.classes.semantics
 
     def scaled(self, features: Tensor) -> Tensor:
@@ -244,9 +264,6 @@ class Rrzsl(ClosedForm):
 
     def described(self, semantics: Tensor) -> Tensor:
         return semantics - self.semantic_mean
-
-    def grams(self, moments: Moments, semantics: Tensor) -> tuple[Tensor, None]:
-        return _by_row(moments, semantics), None
 
     def magnitudes(self, semantic: float, feature: float) -> Penalties:
         return (semantic,)
@@ -256,3 +273,10 @@ class Rrzsl(ClosedForm):
 
     def comparison(self, semantics: Tensor, weights: Tensor) -> Scorer:
         return partial(closeness, prototypes=product(semantics, weights.T))
+
+    def state(self) -> State:
+        return super().state() | {"feature_mean": self.feature_mean, "semantic_mean": self.semantic_mean}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.feature_mean, self.semantic_mean = state["feature_mean"], state["semantic_mean"]

@@ -8,8 +8,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zslbench import Classes, Method, Range, Scorer, Settings, Train
-from zslbench.training import Adam, Linear, Scaled, product, run_epochs, unit
+from zslbench import Classes, Method, Range, Scorer, Settings, State, Stored, Train
+from zslbench.training import Adam, Linear, Scaled, layer_state, product, run_epochs, unit
 
 
 class CnZslSettings(Settings):
@@ -44,7 +44,17 @@ class ClassNorm(nn.Module):
         return centred / (variance + 1e-5)
 
 
+def _network(first: Linear, second: Linear, last: Linear) -> nn.Sequential:
+    width = second.out_features
+    return nn.Sequential(
+        first, nn.ReLU(), second, ClassNorm(width), nn.ReLU(), ClassNorm(width), last, nn.ReLU()
+    )
+
+
 class CnZsl(Method):
+    """A network maps a class's vector to its prototype, and a row is scored by the cosine."""
+
+    state_version = 1
     settings: CnZslSettings = CnZslSettings()
     search_space: ClassVar = {
         "learning_rate": Range(1e-4, 5e-3, log=True),
@@ -66,10 +76,7 @@ class CnZsl(Method):
         last = Linear(width, features.shape[1])
         bound = math.sqrt(3 / last.weight.numel())
         nn.init.uniform_(last.weight, -bound, bound)
-        self.network = nn.Sequential(
-            *(Linear(semantics.shape[1], width), nn.ReLU(), Linear(width, width)),
-            *(ClassNorm(width), nn.ReLU(), ClassNorm(width), last, nn.ReLU()),
-        ).to(self.device)
+        self.network = _network(Linear(semantics.shape[1], width), Linear(width, width), last).to(self.device)
         optimiser = Adam(
             self.network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay
         )
@@ -93,6 +100,29 @@ class CnZsl(Method):
         scale = torch.where(classes.seen, self.settings.seen_scale, 1.0)[:, None]
         prototypes = scale * self._prototypes(classes.semantics)
         return lambda features: product(unit(features - self.low), prototypes)
+
+    def state(self) -> State:
+        return {
+            "low": self.low,
+            "layers": [layer.state() for layer in self.network if isinstance(layer, Linear)],
+            "norms": [{"mean": norm.mean, "variance": norm.variance} for norm in self._norms()],
+        }
+
+    def restore(self, state: State) -> None:
+        self.low, self.network = state["low"], _network(*map(Linear.from_state, state["layers"])).eval()
+        for norm, statistics in zip(self._norms(), state["norms"], strict=True):
+            norm.mean, norm.variance = statistics["mean"], statistics["variance"]
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 held the attributes as they were."""
+        network = stored.state.pop("network")
+        stored.state["layers"] = [layer_state(network, place) for place in ("0", "2", "6")]
+        stored.state["norms"] = [layer_state(network, place) for place in ("3", "5")]
+        return stored
+
+    def _norms(self) -> list[ClassNorm]:
+        return [layer for layer in self.network if isinstance(layer, ClassNorm)]
 
     def _prototypes(self, semantics: Tensor) -> Tensor:
         return unit(self.network(unit(semantics) * math.sqrt(semantics.shape[1])))

@@ -8,8 +8,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zslbench import Classes, Range, Scorer, Train
-from zslbench.training import Adam, Linear, Scaled, closeness, unit
+from zslbench import Classes, Range, Scorer, State, Stored, Train
+from zslbench.training import Adam, Linear, Scaled, closeness, layer_state, unit
 from zslbench_plugins.baselines.early_stopping import EarlyStopping, Step, StoppingSettings
 
 
@@ -20,6 +20,9 @@ class DemSettings(StoppingSettings):
 
 
 class Dem(EarlyStopping):
+    """A network of two layers maps a class's vector to its prototype among the features."""
+
+    state_version = 1
     settings: DemSettings = DemSettings()
     search_space: ClassVar = {
         "learning_rate": Range(5e-5, 5e-3, log=True),
@@ -39,8 +42,7 @@ class Dem(EarlyStopping):
         self.size = (variance + (mean - self.low).square()).mean().sqrt().clamp_min(1e-30)
         features = Scaled(train.features, self._image)
         last = Linear(settings.width, features.shape[1])
-        self.network = nn.Sequential(Linear(semantics.shape[1], settings.width), nn.ReLU(), last, nn.ReLU())
-        self.network.to(self.device)
+        self.network = _network(Linear(semantics.shape[1], settings.width), last).to(self.device)
         last.bias.data.copy_(self._image(mean))  # so that few outputs start, and stay, below the ReLU
         optimiser = Adam(
             self.network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay
@@ -61,8 +63,27 @@ class Dem(EarlyStopping):
         prototypes = self.network(_described(classes))
         return lambda features: closeness(self._image(features), prototypes)
 
+    def state(self) -> State:
+        layers = [layer.state() for layer in self.network if isinstance(layer, Linear)]
+        return {"low": self.low, "size": self.size, "layers": layers, "epochs": self.epochs}
+
+    def restore(self, state: State) -> None:
+        self.low, self.size, self.epochs = state["low"], state["size"], state["epochs"]
+        self.network = _network(*map(Linear.from_state, state["layers"]))
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 held the attributes as they were."""
+        network = stored.state.pop("network")
+        stored.state["layers"] = [layer_state(network, place) for place in ("0", "2")]
+        return stored
+
     def _image(self, features: Tensor) -> Tensor:
         return (features - self.low) / self.size
+
+
+def _network(hidden: Linear, output: Linear) -> nn.Sequential:
+    return nn.Sequential(hidden, nn.ReLU(), output, nn.ReLU())
 
 
 def _described(classes: Classes) -> Tensor:

@@ -1,13 +1,13 @@
 """f-CLSWGAN (Xian et al., 2018): generate features of unseen classes, then train a softmax."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zslbench import Classes, Method, Range, Samples, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Samples, Scorer, Settings, State, Stored, Train
 from zslbench.training import (
     Adam,
     Average,
@@ -18,6 +18,7 @@ from zslbench.training import (
     at_most,
     fit_softmax,
     held,
+    layer_state,
     log_probabilities,
     product,
     run_epochs,
@@ -66,6 +67,8 @@ def _layer(inputs: int, outputs: int) -> Linear:
 
 
 class Generator(nn.Module):
+    """From class vectors, with as much noise beside them, to features."""
+
     def __init__(self, attributes: int, width: int, outputs: int) -> None:
         super().__init__()
         self.hidden, self.output = _layer(2 * attributes, width), _layer(width, outputs)
@@ -73,6 +76,17 @@ class Generator(nn.Module):
     def forward(self, semantics: Tensor) -> Tensor:
         hidden = self.hidden(torch.cat([torch.randn_like(semantics), semantics], dim=1))
         return self.output.forward(functional.leaky_relu(hidden, _LEAK)).relu()
+
+    def state(self) -> State:
+        """Return the two layers' weights."""
+        return {"hidden": self.hidden.state(), "output": self.output.state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Return the generator that gave `state`."""
+        generator = cls(1, 1, 1)
+        generator.hidden, generator.output = (Linear.from_state(state[name]) for name in ("hidden", "output"))
+        return generator
 
 
 class Critic(nn.Module):
@@ -105,6 +119,9 @@ class Critic(nn.Module):
 
 
 class FClsWgan(Method):
+    """`fit` trains the GAN, and `scorer` a softmax for the classes that it is asked about."""
+
+    state_version = 1
     settings: FClsWganSettings = FClsWganSettings()
     search_space: ClassVar = {
         "learning_rate": Range(5e-5, 5e-3, log=True),
@@ -143,13 +160,15 @@ class FClsWgan(Method):
             with torch.no_grad():  # one pass serves all the critic's steps
                 fakes = generator(described)
             batches = (values.split(len(batch)) for values in (features[rows], fakes, described))
-            for real, fake, own in zip(*batches, strict=True):
-                for_critic.minimise(critic.loss(real, fake, own, settings.gradient_penalty))
-            own = semantics[labels[batch]]
-            fake = generator(own)
+            for real, fake, condition in zip(*batches, strict=True):
+                for_critic.minimise(critic.loss(real, fake, condition, settings.gradient_penalty))
+            condition = semantics[labels[batch]]
+            fake = generator(condition)
             misjudged = functional.cross_entropy(judge(fake), labels[batch])
             with held(critic):
-                for_generator.minimise(settings.classification_weight * misjudged - critic(fake, own).mean())
+                for_generator.minimise(
+                    settings.classification_weight * misjudged - critic(fake, condition).mean()
+                )
             average.update()
 
         with span(0.05, 1):
@@ -176,6 +195,29 @@ class FClsWgan(Method):
     def samples(self, train: Train) -> Samples:
         generated = self.generator(self._described(train.classes)[train.labels])
         return {"real": (self.scale(train.features), train.labels), "generated": (generated, train.labels)}
+
+    def state(self) -> State:
+        return {
+            "feature_scale": self.scale.state(),
+            "semantic_scale": self.centre.state(),
+            "generator": self.generator.state(),
+            "real": self.real,
+        }
+
+    def restore(self, state: State) -> None:
+        self.scale = MinMax.from_state(state["feature_scale"])
+        self.centre = Standard.from_state(state["semantic_scale"])
+        # An average of weights is frozen; at a rate of 1 it is the trained network itself.
+        self.generator = Generator.from_state(state["generator"]).requires_grad_(self.settings.averaging == 1)
+        self.real = state["real"]
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 held the attributes as they were."""
+        state = stored.state
+        state["feature_scale"], state["semantic_scale"] = state.pop("scale"), state.pop("centre")
+        state["generator"] = {name: layer_state(state["generator"], name) for name in ("hidden", "output")}
+        return stored
 
     def _described(self, classes: Classes) -> Tensor:
         length, semantics = self.settings.centred_length, unit(classes.semantics)

@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from zslbench import Classes, Method, Range, Scorer, Settings, Train
+from zslbench import Classes, Method, Range, Scorer, Settings, State, Stored, Train
 from zslbench.training import Scaled, precise, product, span, unit
 
 _MOST_RIVALS = 200  # wrong classes paired with each class, which keeps memory linear in the classes
@@ -29,9 +29,8 @@ def mixtures(semantics: Tensor, seen: Tensor, smoothing: float) -> Tensor:
     steepest, target = curvature.abs().sum(1).max(), semantics @ seen.T
     root = (steepest / smoothing).sqrt()
     codes = ahead = torch.full_like(target, 1 / len(seen))
-    for _ in range(
-        min(int(15 * root), 5000)
-    ):  # accelerated projected gradient: error falls as exp(-steps / root)
+    # Accelerated projected gradient, whose error falls as exp(-steps / root).
+    for _ in range(min(int(15 * root), 5000)):
         previous, codes = codes, _onto_simplex(ahead - (ahead @ curvature - target) / steepest)
         ahead = codes + (root - 1) / (root + 1) * (codes - previous)
     return codes
@@ -66,6 +65,9 @@ def linear_svm(rows: Tensor, signs: Tensor, cost: float, start: Tensor) -> Tenso
 
 
 class Sse(Method):
+    """Alternates an SVM for w with gradient steps on the templates v."""
+
+    state_version = 1
     settings: SseSettings = SseSettings()
     search_space: ClassVar = {"smoothing": Range(0.01, 10, log=True), "svm_cost": Range(0.1, 1000, log=True)}
     presets: ClassVar = {
@@ -92,6 +94,18 @@ class Sse(Method):
     def scorer(self, classes: Classes) -> Scorer:
         codes = mixtures(unit(classes.semantics), self.seen, self.settings.smoothing)
         return lambda features: self._scores(features - self.low, codes)
+
+    def state(self) -> State:
+        return {"seen": self.seen, "low": self.low, "templates": self.templates, "weights": self.weights}
+
+    def restore(self, state: State) -> None:
+        self.seen, self.low = state["seen"], state["low"]
+        self.templates, self.weights = state["templates"], state["weights"]
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 held the attributes under the names that version 1 keeps."""
+        return stored
 
     def _blocks(self, rows: Tensor) -> tuple[Tensor, ...]:
         return torch.split(rows[:, None], max(1, _BLOCK // self.templates.numel()))
@@ -123,7 +137,7 @@ class Sse(Method):
             scores = self._scores(rows := features[chunk], codes)
             signs = torch.full_like(scores, -1).scatter_(1, labels[chunk, None], 1)
             pull = (signs * (signs * scores < 0)) @ codes
-            for block, own in zip(self._blocks(rows), self._blocks(pull), strict=True):
-                gradient += torch.where(block > self.templates, own.mT, 0).sum(0)
+            for block, pulled in zip(self._blocks(rows), self._blocks(pull), strict=True):
+                gradient += torch.where(block > self.templates, pulled.mT, 0).sum(0)
         step = self.settings.learning_rate / len(features)
         self.templates = (self.templates - step * gradient * self.weights).relu()

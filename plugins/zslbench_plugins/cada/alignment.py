@@ -45,9 +45,9 @@ def wasserstein(a: Gaussian, b: Gaussian) -> Tensor:
     return distances.sum()
 
 
-def reconstruction(decoder: nn.Module, target: Tensor, own: Tensor, other: Tensor, cross: float) -> Tensor:
+def reconstruction(decoder: nn.Module, target: Tensor, direct: Tensor, other: Tensor, cross: float) -> Tensor:
     """The L1 error from a modality's own latents plus `cross` times that from the other's, in one pass."""
-    latents = [own, other] if cross else [own]
+    latents = [direct, other] if cross else [direct]
     decoded: Tensor = decoder(torch.cat(latents)).view(len(latents), *target.shape)
     errors = (decoded - target).abs().sum((1, 2))
     return errors[0] + cross * errors[1] if cross else errors[0]
@@ -64,7 +64,10 @@ class Alignment:
         labels: Tensor,
         semantics: Tensor,
         settings: CadaSettings,
+        anchor: Callable[[int], Tensor] | None = None,
     ) -> None:
+        """Set up a task. `anchor` gives, for a batch of so many rows, a loss that every phase adds."""
+        self.anchor = anchor
         self.image, self.semantic, self.settings = image, semantic, settings
         self.features, self.labels, self.semantics = features, labels, semantics
         parameters = [*image.parameters(), *semantic.parameters()]
@@ -83,6 +86,8 @@ class Alignment:
                 + weights.kl * kl_divergence(both)
                 + weights.alignment * wasserstein(image, semantic)
             )
+            if self.anchor:
+                loss = loss + self.anchor(len(batch))
             return loss + penalty(batch, image) if penalty else loss
 
         return torch.add(

@@ -3,20 +3,13 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from torch import Tensor
-
-from zslbench import Range
+from zslbench import Range, State, Stored
 from zslbench.training import Scaled, held, span
 from zslbench_plugins.cada import selection
 from zslbench_plugins.cada.alignment import Alignment, Penalty
-from zslbench_plugins.cada.networks import Gaussian
+from zslbench_plugins.cada.networks import Gaussian, distillation
 from zslbench_plugins.cada.sequential import Sft
 from zslbench_plugins.cada.settings import SEARCH_SPACE, LzslSettings
-
-
-def distillation(student: Gaussian, teacher: Gaussian) -> Tensor:
-    """Equation 6."""
-    return (student.mean - teacher.mean).abs().sum() + (student.v - teacher.v).abs().sum()
 
 
 class Lzsl(Sft):
@@ -50,6 +43,19 @@ class Lzsl(Sft):
 
     def diagnostics(self) -> Mapping[str, float]:
         return {"frozen_share": self.frozen_share}
+
+    def state(self) -> State:
+        return super().state() | {"frozen_share": self.frozen_share}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.frozen_share = state["frozen_share"]
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 had no frozen share before a second task."""
+        stored.state.setdefault("frozen_share", 0.0)
+        return super().migrate(stored)
 
     def _distil(self, features: Scaled) -> Penalty | None:
         """The teacher is the encoder as it stands now, so its outputs are computed once."""

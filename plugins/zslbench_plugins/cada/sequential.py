@@ -1,4 +1,4 @@
-"""The lifelong baselines of Wei et al.: one image VAE for all tasks, and a semantic VAE for each."""
+"""The lifelong baselines of Wei et al.: one image VAE for all tasks, and a semantic VAE for each space."""
 
 from typing import ClassVar
 
@@ -6,18 +6,70 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zslbench import Range
+from zslbench import Range, State, Stored, Train
+from zslbench.training import MinMax, Scaled
 from zslbench_plugins.cada.alignment import Alignment
-from zslbench_plugins.cada.model import CadaVae
+from zslbench_plugins.cada.model import CadaVae, Memory
 from zslbench_plugins.cada.networks import Gaussian, Vae
 from zslbench_plugins.cada.settings import PRESETS, SEARCH_SPACE, PenaltySettings, SequentialSettings
+from zslbench_plugins.cada.stream import Stream
 
 
 class Base(CadaVae):
-    """Starts the image VAE afresh for each task, and keeps only the last."""
+    """Starts the image VAE afresh for each task, and keeps only the last.
+
+    The tasks of one semantic space share a scaler, a semantic VAE and a classifier.
+    """
 
     lifelong = True
+    incremental = True
     settings: SequentialSettings = SequentialSettings()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.streams: dict[int, Stream] = {}  # by space
+
+    def fit(self, train: Train) -> None:
+        classes = train.classes
+        memory = self.memories.get(classes.space)
+        stream = self.streams.get(classes.space) or Stream.empty(train)
+        bounds = stream.bounds_with(train.features)
+        scale = MinMax(bounds)
+        features = Scaled(train.features, scale)
+        self.image = self.image_vae(features.shape[1])
+        semantic = self.semantic_vae(classes.semantics.shape[1])
+        if memory:
+            semantic.encoder, semantic.decoder = memory.semantic_encoder, stream.decoder or semantic.decoder
+        anchor = stream.anchor(semantic.encoder, classes, self.settings.anchor_weight)
+        self.align(
+            Alignment(self.image, semantic, features, train.labels, classes.semantics, self.settings, anchor)
+        )
+        # The image encoder moves on, so images' latents would go stale: all classes are replayed from vectors.
+        self.memories[classes.space] = Memory(scale, semantic.encoder, None)
+        self.streams[classes.space] = stream.joined(classes, bounds, semantic.decoder)
+
+    def state(self) -> State:
+        return super().state() | {
+            "streams": {space: stream.state() for space, stream in self.streams.items()}
+        }
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.streams = {space: Stream.from_state(stream) for space, stream in state["streams"].items()}
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 kept neither its classes nor the semantic decoders."""
+        stored.state["streams"] = {}
+        for classes, memory in zip(stored.tasks, stored.state["memories"].values(), strict=True):
+            low, extent = memory["scale"]["low"], memory["scale"]["extent"]
+            stored.state["streams"][classes.space] = {
+                "ids": classes.ids,
+                "semantics": classes.semantics,
+                "bounds": torch.stack([low, low + extent]),
+                "semantic_decoder": None,
+            }
+        return super().migrate(stored)
 
 
 class Sft(Base):

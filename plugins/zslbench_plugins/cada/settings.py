@@ -30,6 +30,7 @@ class CadaSettings(Settings):
 
 class SequentialSettings(CadaSettings):
     classifier_epochs: PositiveInt = 70
+    anchor_weight: NonNegativeFloat = 1.0  # on earlier classes' embeddings, within one semantic space
 
 
 class PenaltySettings(SequentialSettings):

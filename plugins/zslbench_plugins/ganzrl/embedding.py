@@ -1,10 +1,12 @@
 """The two maps of equation 8: a layer, an activation and batch normalisation."""
 
 from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from zslbench import State
 from zslbench.training import Linear
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -34,6 +36,20 @@ class Embedding(nn.Module):
     def settle(self, rows: Tensor) -> None:
         """From now on, normalise by these rows."""
         self.settled = _moments(self.layer(rows))
+
+    def state(self) -> State:
+        """Return the weights and the settled statistics."""
+        layer = dict(self.layer[0].state_dict())
+        return {"layer": layer, "gain": self.gain, "shift": self.shift, "settled": self.settled}
+
+    @classmethod
+    def from_state(cls, state: State, activation: str) -> Self:
+        """Return the map that gave `state`."""
+        embedding = cls(1, 1, activation)
+        embedding.layer[0] = Linear.from_state(state["layer"])
+        embedding.gain, embedding.shift = nn.Parameter(state["gain"]), nn.Parameter(state["shift"])
+        embedding.settled = state["settled"]
+        return embedding
 
 
 def _moments(hidden: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from zslbench import Cache, Classes, Method, Samples, Scorer, Train
+from zslbench import Cache, Classes, Method, Samples, Scorer, State, Stored, Train
 from zslbench.training import (
     Adam,
     MinMax,
@@ -16,6 +16,7 @@ from zslbench.training import (
     Standard,
     at_most,
     closeness,
+    layer_state,
     product,
     run_epochs,
     span,
@@ -35,6 +36,9 @@ from zslbench_plugins.ganzrl.settings import (
 
 
 class Ganzrl(Method):
+    """Maps images and class vectors to one space, trained on real, generated and compound samples."""
+
+    state_version = 1
     settings: GanzrlSettings = GanzrlSettings()
     presets: ClassVar = PRESETS
     search_space: ClassVar = EMBEDDING_SPACE | SAME_SPACE | COMPOUND_SPACE
@@ -60,19 +64,19 @@ class Ganzrl(Method):
         def step(batch: Tensor, epoch: int) -> None:
             optimiser.learning_rate = settings.learning_rate * (1 - settings.decay * epoch / settings.epochs)
             gan_step(batch, epoch)
-            real, own = features[batch], labels[batch, None]
-            others = losses.wrong_classes(own[:, 0], len(semantics), settings.wrong_classes)
+            real, true = features[batch], labels[batch, None]
+            others = losses.wrong_classes(true[:, 0], len(semantics), settings.wrong_classes)
             scores = self._similarity(real, semantics)
             optimiser.minimise(
-                losses.ranking(scores.gather(1, own), scores.gather(1, others), settings.margin)
+                losses.ranking(scores.gather(1, true), scores.gather(1, others), settings.margin)
             )
             if gan and settings.same:
-                fake = gan.sample(semantics[own[:, 0]])
-                optimiser.minimise(self._same_loss(real, fake, semantics, own, others))
+                fake = gan.sample(semantics[true[:, 0]])
+                optimiser.minimise(self._same_loss(real, fake, semantics, true, others))
             if gan and settings.compound and others.numel():
                 partners = others[:, : settings.compound_partners]
-                fake = gan.sample(semantics[partners].lerp(semantics[own], settings.alpha).flatten(0, 1))
-                optimiser.minimise(self._compound_loss(real, fake, semantics, own, partners))
+                fake = gan.sample(semantics[partners].lerp(semantics[true], settings.alpha).flatten(0, 1))
+                optimiser.minimise(self._compound_loss(real, fake, semantics, true, partners))
 
         rows, early = len(features), 0.3 if gan else 0
         loop = partial(run_epochs, rows=rows, batch_size=settings.batch_size, device=self.device, static=True)
@@ -98,14 +102,51 @@ class Ganzrl(Method):
         labels = train.labels
         semantics = self._described(train.classes)
         generator = self.generators.get("average")
-        own, features = labels.unique(), {"real": self.scale(train.features)}
+        present, features = labels.unique(), {"real": self.scale(train.features)}
         if generator and self.settings.same:
             features["generated"] = generator(semantics[labels])
         if generator and self.settings.compound:
-            partners = own.roll(1)[torch.searchsorted(own, labels)]
+            partners = present.roll(1)[torch.searchsorted(present, labels)]
             features["compound"] = generator(semantics[partners].lerp(semantics[labels], self.settings.alpha))
         found = {kind: (unit(self.image(rows - self.mean)), labels) for kind, rows in features.items()}
-        return found | {"class": (unit(self.semantic(semantics) if self.semantic else semantics)[own], own)}
+        return found | {
+            "class": (unit(self.semantic(semantics) if self.semantic else semantics)[present], present)
+        }
+
+    def state(self) -> State:
+        return {
+            "feature_scale": self.scale.state(),
+            "semantic_scale": self.centre.state(),
+            "feature_mean": self.mean,
+            "image_map": self.image.state(),
+            "semantic_map": self.semantic.state() if self.semantic else None,
+            "diagnostics": self.figures,
+        }
+
+    def restore(self, state: State) -> None:
+        activation, semantic_map = self.settings.activation, state["semantic_map"]
+        self.scale, self.mean = MinMax.from_state(state["feature_scale"]), state["feature_mean"]
+        self.centre = Standard.from_state(state["semantic_scale"])
+        self.image = Embedding.from_state(state["image_map"], activation)
+        self.semantic = Embedding.from_state(semantic_map, activation) if semantic_map else None
+        self.figures, self.generators = state["diagnostics"], Cache()
+
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Version 0 held the attributes as they were."""
+        state = stored.state
+        renamed = {
+            "scale": "feature_scale",
+            "centre": "semantic_scale",
+            "mean": "feature_mean",
+            "figures": "diagnostics",
+        }
+        for old, new in renamed.items():
+            state[new] = state.pop(old)
+        for side in ("image", "semantic"):
+            weights = state.pop(side)
+            state[f"{side}_map"] = weights and weights | {"layer": layer_state(weights, "layer.0")}
+        return stored
 
     def _described(self, classes: Classes) -> Tensor:
         return self.centre(classes.semantics) * math.sqrt(classes.semantics.shape[1])
@@ -121,19 +162,21 @@ class Ganzrl(Method):
         return scores[: len(real)], scores[len(real) :]
 
     def _same_loss(
-        self, real: Tensor, fake: Tensor, semantics: Tensor, own: Tensor, others: Tensor
+        self, real: Tensor, fake: Tensor, semantics: Tensor, true: Tensor, others: Tensor
     ) -> Tensor:
         of_real, of_fake = self._real_and_fake(real, fake, semantics)
         margin = self.settings.same_margin
-        return losses.same(of_real.gather(1, own), of_fake.gather(1, own), of_fake.gather(1, others), margin)
+        return losses.same(
+            of_real.gather(1, true), of_fake.gather(1, true), of_fake.gather(1, others), margin
+        )
 
     def _compound_loss(
-        self, real: Tensor, fake: Tensor, semantics: Tensor, own: Tensor, others: Tensor
+        self, real: Tensor, fake: Tensor, semantics: Tensor, true: Tensor, others: Tensor
     ) -> Tensor:
         of_real, of_fake = self._real_and_fake(real, fake, semantics)
-        between = of_fake.gather(1, own.expand_as(others).reshape(-1, 1)).view_as(others)
+        between = of_fake.gather(1, true.expand_as(others).reshape(-1, 1)).view_as(others)
         margin = self.settings.compound_margin
-        return losses.compound(of_real.gather(1, own), of_real.gather(1, others), between, margin)
+        return losses.compound(of_real.gather(1, true), of_real.gather(1, others), between, margin)
 
     def _generated_top1(self, gan: Cgan, train: Train, semantics: Tensor) -> float:
         """The percentage of samples nearest to their own class's real mean: chance if the GAN failed."""
@@ -150,11 +193,15 @@ class GanzrlIr(Ganzrl):
 
 
 class GanzrlSs(Ganzrl):
+    """With semantically same samples alone."""
+
     settings = GanzrlSettings(compound=False)
     search_space = EMBEDDING_SPACE | SAME_SPACE
 
 
 class GanzrlSc(Ganzrl):
+    """With compound samples alone."""
+
     settings = GanzrlSettings(same=False)
     search_space = EMBEDDING_SPACE | COMPOUND_SPACE
 
