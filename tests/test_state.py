@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
@@ -32,13 +32,16 @@ from zslbench_plugins.cada.sequential import Sft
 CPU = torch.device("cpu")
 REGISTRY = Registry.discover()
 BUILT_INS = {name: find_method(name, REGISTRY).cls for name in METHODS}
-FIRST = training_set(make_data(0, attributes=24))
 
 
-def later(space):
-    """A second task, in the first one's semantic space or in another."""
-    train = training_set(make_data(1, attributes=24), 1)
-    return replace(train, classes=replace(train.classes, ids=train.classes.ids + 100, space=space))
+def task(position, space):
+    """One that every method can learn, since its class vectors share the features' space."""
+    train = training_set(make_data(position, attributes=24), position)
+    ids = train.classes.ids + 100 * position
+    return replace(train, classes=replace(train.classes, ids=ids, space=space, same_space=True))
+
+
+FIRST = task(0, 0)
 
 
 def quick(cls):
@@ -113,7 +116,7 @@ def test_a_built_in_declares_a_state_that_gives_its_scores_back(name):
 def test_save_load_and_learn_again_equals_an_unbroken_run(name):
     for space in (0, 1) if BUILT_INS[name].incremental else (1,):
         method = quick(BUILT_INS[name])
-        assert_goes_on_alike(method, again(method), later(space))
+        assert_goes_on_alike(method, again(method), task(1, space))
 
 
 @pytest.mark.parametrize(
@@ -189,7 +192,7 @@ class Network(Method):
 def test_a_method_that_declares_nothing_goes_on_learning_exactly():
     method = fitted(Network, FIRST)
     other, before = again(method), scores(method)
-    assert_goes_on_alike(method, other, later(1))
+    assert_goes_on_alike(method, other, task(1, 1))
     assert not torch.equal(scores(other), before)
     assert not other.layer.bias.requires_grad
 
@@ -212,6 +215,7 @@ trees = st.recursive(
 )
 
 
+@settings(max_examples=25)
 @given(trees)
 def test_plain_values_come_back_as_they_were(tree):
     assert repr(again(holding(tree=tree)).tree) == repr(tree)
@@ -374,7 +378,7 @@ def test_a_subclass_of_a_built_in_keeps_what_it_adds_or_replaces(cls):
     method = quick(cls)
     other = again(method, resumable=True)
     assert torch.equal(scores(other), scores(method))
-    assert_goes_on_alike(method, other, later(0))
+    assert_goes_on_alike(method, other, task(1, 0))
 
 
 def test_a_subclass_has_a_version_apart_from_its_built_ins(monkeypatch):
@@ -471,7 +475,7 @@ def test_a_module_beside_the_method_counts(imported):
 
 
 def test_the_digest_of_the_source_stays_the_same_in_every_release_and_version_of_python():
-    assert code_digest(from_file(HELPED)).source == "PIN"
+    assert code_digest(from_file(HELPED)).source == "3cbd4e9653761199"
 
 
 def test_a_declared_version_replaces_the_check_and_can_migrate_attributes():

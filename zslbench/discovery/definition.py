@@ -6,18 +6,19 @@ the file that a class stands in.
 
 import enum
 import hashlib
+import inspect
 import io
 import logging
-import sys
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping, MutableSequence, MutableSet
 from functools import cached_property, partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+import torch
 from pydantic import BaseModel
 
 from zslbench.discovery import syntax
@@ -26,6 +27,7 @@ from zslbench.discovery.modules import BUILT_IN, imported_sources, is_local
 _INERT = (io.IOBase, logging.Logger, type(threading.Lock()), type(threading.RLock()))
 # What a method tells the harness, which cannot change what its saved state means.
 _FOR_THE_HARNESS = frozenset({"presets", "search_space", "selection", "keeps_rows"})
+_UNFOLLOWABLE = frozenset({"globals", "eval", "exec"})
 _BOOKKEEPING = frozenset({"_abc_impl", "_is_protocol", "_field_defaults"})
 
 
@@ -53,8 +55,7 @@ def code_digest(cls: type) -> CodeDigest:
     files that are not installed. Libraries and zslbench count by name alone, so an upgrade changes
     nothing. Variables that the code itself writes to, such as a log or a cache, are left out.
     """
-    written = _Walk(cls, set()).written
-    walk = _Walk(cls, written)
+    walk = _Walk(cls, earlier=_Walk(cls))
     return CodeDigest(source=walk.source.hexdigest()[:16], bytecode=walk.bytecode.hexdigest()[:16])
 
 
@@ -66,7 +67,7 @@ def value_digest(cls: type) -> tuple[str, set[str]]:
         that the code uses.
     """
     try:
-        walk = _StrictWalk(cls, set())
+        walk = _StrictWalk(cls)
     except RecursionError:
         return uuid.uuid4().hex, set()
     return walk.bytecode.hexdigest(), walk.modules
@@ -80,11 +81,13 @@ def package_of(thing: Any) -> str:
 class _Walk:
     """Feeds two hashes with all that a class refers to."""
 
-    def __init__(self, cls: type, ignored: set[str]) -> None:
+    def __init__(self, cls: type, earlier: "_Walk | None" = None) -> None:
+        """Walk from a class, leaving out the variables that an `earlier` walk found its code to write to."""
         self.source, self.bytecode = hashlib.sha256(), hashlib.sha256()
-        self.written: set[str] = set()
+        self.assigned: set[str] = set()
+        self.filled: set[str] = set()
         self.modules: set[str] = set()
-        self._package, self._ignored = package_of(cls), ignored
+        self._package, self._earlier = package_of(cls), earlier
         self._met: dict[int, tuple[int, object]] = {}
         self._visit(cls)
 
@@ -92,11 +95,16 @@ class _Walk:
         for digest in (self.source, self.bytecode):
             digest.update(repr(parts).encode())
 
+    def _is_written_to(self, name: str, value: object) -> bool:
+        if self._earlier is None:
+            return False
+        is_container = isinstance(value, MutableMapping | MutableSequence | MutableSet)
+        return name in self._earlier.assigned or (is_container and name in self._earlier.filled)
+
     def _is_own(self, package: str) -> bool:
         return package not in BUILT_IN and (package in (self._package, "__main__") or is_local(package))
 
     def _visit(self, value: Any) -> None:
-        torch = sys.modules.get("torch")
         if value is None or type(value) in (bool, int, float, complex, str, bytes, range):
             self._add(value)
         elif type(value) is tuple:  # whether two equal tuples are one object is up to the compiler
@@ -107,7 +115,7 @@ class _Walk:
             self._add("again", self._met[id(value)][0])
         else:
             self._met[id(value)] = len(self._met), value
-            if torch and isinstance(value, torch.Tensor):
+            if isinstance(value, torch.Tensor):
                 dense = value.detach().cpu().to_dense()
                 self._visit((dense.float() if dense.dtype == torch.bfloat16 else dense).numpy(force=True))
             else:
@@ -148,18 +156,22 @@ class _Walk:
             self._object(value)
 
     def _object(self, value: Any) -> None:
+        """An object that has no branch above. Of a library's, little is the same in every release."""
         cls = type(value)
-        if isinstance(value, BaseModel):  # a method's settings are saved with it, so defaults may change
-            self._visit(cls)
-        elif self._is_own(package_of(cls)):
-            public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
-            self._visit((cls, public, tuple(value) if isinstance(value, tuple) else ()))
+        if isinstance(value, BuiltinFunctionType | np.ufunc):
+            self._add("numpy" if isinstance(value, np.ufunc) else package_of(value), value.__name__)
         elif isinstance(value, Mapping):
             self._visit(dict(value))
-        elif cls.__name__ == "builtin_function_or_method" or isinstance(value, np.ufunc):
-            self._add(value.__name__)
-        elif cls.__name__ == "SimpleNamespace":
-            self._visit(vars(value))
+        elif isinstance(value, torch.dtype):
+            self._add(value)
+        else:
+            self._visit(cls)
+        if isinstance(value, torch.nn.Module):
+            self._visit(([type(part) for part in value.modules()], dict(value.state_dict())))
+        # A method's settings are saved with it, so their defaults may change.
+        if (self._is_own(package_of(cls)) or cls is SimpleNamespace) and not isinstance(value, BaseModel):
+            public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
+            self._visit((public, tuple(value) if isinstance(value, tuple) else ()))
 
     def _class(self, cls: type) -> None:
         self.modules.add(cls.__module__)
@@ -173,9 +185,8 @@ class _Walk:
                 self._visit(member)
 
     def _counts(self, cls: type, name: str, member: object) -> bool:
-        return (
-            name not in _FOR_THE_HARNESS and name not in self._ignored and _is_written_out(cls, name, member)
-        )
+        matters = name not in _FOR_THE_HARNESS and not self._is_written_to(name, member)
+        return matters and _is_written_out(cls, name, member)
 
     def _function(self, function: FunctionType) -> None:
         module = str(function.__globals__.get("__name__", "__main__"))
@@ -187,10 +198,11 @@ class _Walk:
         instructions, tree = syntax.instructions(code), syntax.tree_of(code)
         self.bytecode.update(instructions.encode())
         self.source.update((syntax.outline(tree) if tree else instructions).encode())
-        self.written |= syntax.written_names(code, tree)
+        self.assigned |= syntax.assigned_names(code, tree)
+        self.filled |= syntax.filled_names(code, tree)
         self._visit((function.__defaults__, function.__kwdefaults__))
         for name, value in sorted(_variables(function).items()):
-            if name not in self._ignored:
+            if not self._is_written_to(name, value):
                 self._add(name)
                 self._visit(value)
                 self._members(value, code, set())
@@ -211,8 +223,8 @@ class _Walk:
             return
         entered.add(id(module))
         if self._is_own(module.__name__.partition(".")[0]):
-            for name in sorted((syntax.names(code) & vars(module).keys()) - self._ignored):
-                if not name.startswith("__"):
+            for name in sorted(syntax.names(code) & vars(module).keys()):
+                if not name.startswith("__") and not self._is_written_to(name, vars(module)[name]):
                     self._add(name)
                     self._visit(vars(module)[name])
                     self._members(vars(module)[name], code, entered)
@@ -223,6 +235,11 @@ class _StrictWalk(_Walk):
 
     def _counts(self, cls: type, name: str, member: object) -> bool:
         return _is_written_out(cls, name, member)
+
+    def _function(self, function: FunctionType) -> None:
+        super()._function(function)
+        if self._is_own(package_of(function)) and _UNFOLLOWABLE & syntax.global_names(function.__code__):
+            self._add(uuid.uuid4())
 
     def _library_function(self, function: FunctionType) -> None:
         super()._library_function(function)
@@ -244,22 +261,18 @@ class _StrictWalk(_Walk):
             self._visit(tuple(list(part) if isinstance(part, Iterator) else part for part in reduced))
 
 
-def _is_written_out(cls: type, name: str, member: object) -> bool:
+def _is_written_out(cls: type, name: str, member: Any) -> bool:
     """Whether a member of a class is its author's, as opposed to one that Python or a library adds."""
-    function = (
-        getattr(member, "__func__", member) if isinstance(member, staticmethod | classmethod) else member
-    )
-    if name.startswith("__") and name.endswith("__"):
-        return (
-            isinstance(function, FunctionType)
-            and function.__code__.co_name == name
-            and function.__globals__.get("__name__") == cls.__module__
-            and not name.startswith("__annotate")
-            and not (hasattr(cls, "__dataclass_fields__") and function.__code__.co_filename == "<string>")
-        )
-    if issubclass(cls, enum.Enum | BaseModel | tuple):
-        return isinstance(function, FunctionType | property | cls) or name == "_fields"
-    return name not in _BOOKKEEPING
+    is_special = name.startswith("__") and name.endswith("__")
+    if not is_special and not issubclass(cls, enum.Enum | BaseModel | tuple):
+        return name not in _BOOKKEEPING
+    if isinstance(member, FunctionType | staticmethod | classmethod):
+        function = inspect.unwrap(member)  # type: ignore[arg-type]
+        if not isinstance(function, FunctionType) or name.startswith("__annotate"):
+            return False
+        generated = hasattr(cls, "__dataclass_fields__") and function.__code__.co_filename == "<string>"
+        return function.__globals__.get("__name__") == cls.__module__ and not generated
+    return name == "_fields" or (not is_special and (isinstance(member, property) or type(member) is cls))
 
 
 def _variables(function: FunctionType) -> dict[str, object]:

@@ -30,7 +30,7 @@ def source_digest(cls: type) -> str:
     packages = {name.partition(".")[0] for name in modules}
     digest = hashlib.sha256(cls.__qualname__.encode())
     if not all(map(_is_determined_by_file, classes)):
-        from zslbench.discovery.definition import value_digest  # it needs numpy
+        from zslbench.discovery.definition import value_digest  # it imports torch
 
         values, used = value_digest(cls)
         digest.update(values.encode())

@@ -14,7 +14,7 @@ from types import CodeType
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _DOCUMENTATION = frozenset({"annotation", "returns", "type_comment", "type_params", "kind", "ctx"})
 _PADDING = frozenset({"NOP", "EXTENDED_ARG"})
-_CHANGING = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"})
+_FILLING = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"})
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -45,27 +45,34 @@ def imports(code: CodeType, package: str) -> list[str]:
     return found
 
 
-def written_names(code: CodeType, tree: ast.AST | None) -> set[str]:
-    """Return the names of the outer variables and class attributes that a function assigns or fills."""
+def assigned_names(code: CodeType, tree: ast.AST | None) -> set[str]:
+    """Return the names of the outer variables and class attributes that a function assigns to."""
     found = {step.argval for step in _steps(code) if step.opname == "STORE_GLOBAL"}
-    local = {name for part in nested(code) for name in part.co_varnames} | set(code.co_cellvars)
     for node in ast.walk(tree) if tree else ():
         if isinstance(node, ast.Nonlocal):
             found.update(node.names)
-        elif isinstance(node, ast.Attribute | ast.Subscript):
-            calls_to_change = isinstance(node, ast.Attribute) and node.attr in _CHANGING
-            if calls_to_change or not isinstance(node.ctx, ast.Load):
-                found.update(_changed(node.value if calls_to_change else node, local))
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            owner = ast.unparse(node.value)
+            if owner in ("cls", "type(self)", "self.__class__") or owner in global_names(code):
+                found.add(node.attr)
     return found
 
 
-def _changed(target: ast.expr, local: set[str]) -> list[str]:
-    while isinstance(target, ast.Subscript):
-        target = target.value
-    if isinstance(target, ast.Attribute):
-        on_instance = isinstance(target.value, ast.Name) and target.value.id in local - {"cls"}
-        return [] if on_instance else [target.attr]
-    return [target.id] if isinstance(target, ast.Name) and target.id not in local else []
+def filled_names(code: CodeType, tree: ast.AST | None) -> set[str]:
+    """Return the names of the outer variables and attributes that a function seems to put items in."""
+    local = {name for part in nested(code) for name in part.co_varnames} | set(code.co_cellvars)
+    found = set()
+    for node in ast.walk(tree) if tree else ():
+        sets_item = isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)
+        if sets_item or (isinstance(node, ast.Attribute) and node.attr in _FILLING):
+            target = node.value  # type: ignore[attr-defined]
+            while isinstance(target, ast.Subscript):
+                target = target.value
+            if isinstance(target, ast.Attribute):
+                found.add(target.attr)
+            elif isinstance(target, ast.Name) and target.id not in local:
+                found.add(target.id)
+    return found
 
 
 def instructions(code: CodeType) -> str:
