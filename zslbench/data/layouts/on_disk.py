@@ -148,7 +148,7 @@ class OnDisk(Dataset):
     def _no_split(self, features: Path | None) -> ZslbenchError:
         lack = f"{self.folder} has no {xlsa17.SPLIT_FILE}"
         inside = [
-            xlsa17.as_typed(split, None if xlsa17.feature_files(split.parent) else features)
+            xlsa17.as_typed(split, next(iter(xlsa17.feature_files(split.parent)), features))
             for split in xlsa17.splits_below(self.folder)
         ]
         if inside:
