@@ -83,7 +83,7 @@ def report(scratch: Path, sizes: Sequence[str]) -> None:
 
 def _on_data(both: Callable[..., None], size: str, sequence: str) -> None:
     task = Task.load(find_datasets(sequence.split(",")[0], Registry.discover())[0])
-    first, rows = task.name if size == "glyphs" else sequence.split(",")[0], task.test_rows(with_seen=True)
+    first, rows = task.name if size == "glyphs" else sequence.split(",")[0], task.test_rows()
     np.save("rows.npy", task.data.features[rows])
     scores = np.random.default_rng(0).random((len(rows), len(task.data.semantics)), np.float32)
     np.savez("scores.npz", scores=scores, rows=rows + 1, classes=task.data.class_names)

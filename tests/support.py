@@ -8,6 +8,9 @@ import zslbench
 from zslbench import Classes, Data, Dataset, Method, Train
 
 METHODS = zslbench.plugins().query("kind == 'method' and package == 'zslbench'")["name"].tolist()
+ADAPTERS = ["zero-shot", "nearest-mean", "linear-probe", "tip-adapter", "gda", "proker", "lp++", "rail"]
+"""The built-in methods that cannot name an unseen class from attributes."""
+
 PROTOCOLS = ["zsl", "retrieval", "gzsl", "lifelong-gzsl", "lifelong-gzsl-agnostic"]
 
 NEAREST = """\
@@ -32,7 +35,7 @@ class Nearest(Method):
 """
 
 
-def make_data(seed=0, seen=16, unseen=5, rows=15, width=24, attributes=6, noise=0.3):
+def make_data(seed=0, seen=16, unseen=5, rows=15, width=24, attributes=6, noise=0.3, prefix="kind"):
     """Classes whose means are linear in their semantics, in a shuffled order."""
     random = np.random.default_rng(seed)
     semantics = random.normal(size=(seen + unseen, attributes))
@@ -43,8 +46,22 @@ def make_data(seed=0, seen=16, unseen=5, rows=15, width=24, attributes=6, noise=
     row = np.arange(len(labels))
     is_seen, held = row < seen * rows, row % rows >= max(1, rows * 2 // 3)
     splits = row[is_seen & ~held], row[is_seen & held], row[~is_seen]
-    names = [f"kind{label}" for label in range(seen + unseen)]
+    names = [f"{prefix}{label}" for label in range(seen + unseen)]
     return Data(features.astype("float32"), labels, semantics.astype("float32"), *splits, names)
+
+
+def shared_space(seed=0, classes=8, shots=6, tests=5, width=24, noise=0.15, prefix="kind"):
+    """Vision-language data: each class's rows lie around its own vector, and no class is unseen."""
+    random = np.random.default_rng(seed)
+    semantics = random.normal(size=(classes, width))
+    semantics /= np.linalg.norm(semantics, axis=1, keepdims=True)
+    labels = np.repeat(np.arange(classes), shots + tests)
+    features = semantics[labels] + noise * random.normal(size=(len(labels), width))
+    row = np.arange(len(labels))
+    held = row % (shots + tests) >= shots
+    names = [f"{prefix}{label}" for label in range(classes)]
+    arrays = features.astype("float32"), labels, semantics.astype("float32")
+    return Data(*arrays, row[~held], row[held], row[:0], names, same_space=True)
 
 
 class Given(Dataset):
@@ -56,7 +73,10 @@ class Given(Dataset):
 
 
 def two_tasks(**options):
-    return [Given("A", make_data(0, **options)), Given("B", make_data(1, attributes=7, **options))]
+    return [
+        Given("A", make_data(0, **options)),
+        Given("B", make_data(1, attributes=7, prefix="sort", **options)),
+    ]
 
 
 def write_xlsa17(folder, data, feature_file="res101.mat", **changes):

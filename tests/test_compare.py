@@ -8,7 +8,9 @@ from scipy import stats
 
 import zslbench
 from support import NEAREST, Given, Prototypes, make_data, run, write_xlsa17
-from zslbench.reports.interval import Side, class_variance, half_width
+from zslbench.metrics.estimate import Estimate
+from zslbench.metrics.ranks import Ranks
+from zslbench.reports.interval import half_width
 from zslbench.results.record import Record
 from zslbench.results.store import Store
 
@@ -23,17 +25,27 @@ def rivals(project):
     return "nearest.py,noisy.py"
 
 
+def over_classes(values):
+    return Estimate.mean_of(np.asarray(values, float), np.arange(len(values)))
+
+
 def test_over_seeds_alone_it_is_the_paired_t_interval():
     a, b = np.random.default_rng(0).normal(size=(2, 5))
     interval = stats.ttest_rel(a, b).confidence_interval()
-    assert half_width(a - b, None) == pytest.approx((interval.high - interval.low) / 2)
+    found = half_width([over_classes([gap] * 9) for gap in a - b])
+    assert found == pytest.approx((interval.high - interval.low) / 2)
 
 
 def test_over_classes_alone_it_is_the_paired_t_interval_too():
-    values = np.random.default_rng(0).normal(size=(2, 8))
-    interval = stats.ttest_rel(*values).confidence_interval()
-    found = half_width([0], class_variance([[Side(values, np.ones(8))]]))
-    assert found == pytest.approx((interval.high - interval.low) / 2, rel=0.05)
+    a, b = np.random.default_rng(0).normal(size=(2, 8))
+    interval = stats.ttest_rel(a, b).confidence_interval()
+    assert half_width([over_classes(a) - over_classes(b)]) == pytest.approx(
+        (interval.high - interval.low) / 2
+    )
+
+
+def test_one_gap_on_every_class_is_no_certainty():
+    assert half_width([over_classes([10] * 6)] * 2) == pytest.approx(5)
 
 
 @pytest.mark.parametrize(("seed_spread", "class_spread"), [(2, 1), (0.2, 8), (2, 8)])
@@ -42,9 +54,37 @@ def test_the_interval_covers_the_truth_about_95_times_in_100(seed_spread, class_
     for _ in range(200):
         gaps = seed_spread * random.normal(size=(5, 1)) + class_spread * random.normal(size=10)
         gaps += random.normal(size=gaps.shape)
-        side = Side(np.stack([50 + gaps.mean(0), np.full(10, 50.0)]), np.ones(10))
-        covered += abs(gaps.mean()) <= half_width(gaps.mean(1), class_variance([[side]]))
+        covered += abs(gaps.mean()) <= half_width([over_classes(of_seed) for of_seed in gaps])
     assert 182 <= covered <= 198
+
+
+@pytest.mark.parametrize("metric", ["H", "ausuc", "hit@2"])
+def test_a_figures_variance_is_that_of_fresh_draws_of_classes(metric):
+    random, labels, seen = np.random.default_rng(0), np.arange(40).repeat(10), np.arange(40) < 25
+
+    def figure():
+        scores = random.normal(size=(400, 40)) + np.eye(40)[labels] * random.uniform(1, 5, size=40)
+        return zslbench.Result(Ranks.of(scores, labels, seen), labels, labels).metric(metric)
+
+    figures = [figure() for _ in range(300)]
+    stated = np.mean([found.influence @ found.influence for found in figures])
+    assert stated == pytest.approx(np.var(figures), rel=0.2)
+
+
+def test_no_verdict_without_the_variance_over_classes(rivals, project, cli):
+    first, *_ = run(rivals, "gzsl", "A", seeds="0-1")
+    assert "no verdict" not in cli("compare nearest noisy").stdout
+    (project / "results" / f"{first['id']}.h5").unlink()
+    found = zslbench.compare("nearest", "noisy")
+    assert set(found["verdict"]) == {"no verdict"}
+    assert found["low"].isna().all()
+
+
+def test_methods_without_randomness_get_an_interval_over_classes(rivals):
+    for penalty in (0.1, 30):
+        run("nearest.py", "gzsl", "A", seeds="0-1", settings={"penalty": penalty})
+    found = zslbench.compare(*zslbench.leaderboard()["run"])
+    assert (found["high"] - found["low"] > 0.5).all()
 
 
 def test_the_classes_add_up_to_the_records_figures(rivals, project):
@@ -67,7 +107,7 @@ def test_compare_pairs_the_shared_seeds_on_every_shared_board(rivals, cli):
     assert balance["difference"] == pytest.approx(means["Nearest"] - means["Noisy"])
     assert 0 < balance["low"] < balance["difference"] < balance["high"]
     assert (balance["seeds"], balance["over"]) == (4, "seeds, classes")
-    assert found.loc[("lifelong-gzsl", "A,B", "ausuc"), "over"] == "seeds"
+    assert found.loc[("lifelong-gzsl", "A,B", "ausuc"), "over"] == "seeds, classes"
     assert found.loc[("retrieval", "B", "map"), "over"] == "seeds, classes"
     assert re.search(r"H +B is higher", cli("compare noisy.py nearest.py").stdout)
     assert set(zslbench.compare("noisy", "noisy")[["difference", "low", "high"]].to_numpy().flat) == {0}

@@ -17,12 +17,11 @@ import torch
 
 import zslbench
 from support import NEAREST, Given, Prototypes, make_data, run
-from zslbench import ZslbenchError
-from zslbench.evaluation.guard import Guard
+from zslbench import Model, ZslbenchError
 
 # A server that has imported everything forks each process, which makes fifty of them affordable.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["zslbench.api", "zslbench.runs.plan", "zslbench.runs.executor", "support"])
+FORKS.set_forkserver_preload(["zslbench.api", "zslbench.runs.plan", "zslbench.runs.execute", "support"])
 
 
 def three_tasks():
@@ -40,16 +39,16 @@ def learned(monkeypatch):
     class Log(list):
         breaks_at = None
 
-    log, learn = Log(), Guard.learn
+    log, fit = Log(), Model.fit
 
-    def watched(guard, task):
-        if task.name == log.breaks_at:
+    def watched(model, lessons):
+        if lessons[-1].name == log.breaks_at:
             log.breaks_at = None
             raise ZslbenchError("power cut")
-        log.append(task.name)
-        return learn(guard, task)
+        log.append(lessons[-1].name)
+        return fit(model, lessons)
 
-    monkeypatch.setattr(Guard, "learn", watched)
+    monkeypatch.setattr(Model, "fit", watched)
     return log
 
 
@@ -129,8 +128,8 @@ def work(folder, seeds, most_bytes=None, started=None):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     if started:
-        learn = Guard.learn
-        Guard.learn = lambda guard, task: started.send(1) or learn(guard, task)
+        fit = Model.fit
+        Model.fit = lambda model, lessons: started.send(1) or fit(model, lessons)
     try:
         zslbench.run(
             Prototypes,

@@ -32,8 +32,12 @@ def test_rule_1_fit_gets_the_current_training_rows_and_seen_classes_and_nothing_
     assert [train.classes.task for train in handed] == [0, 1]
     for train, task in zip(handed, tasks, strict=True):
         data = task.data
-        assert vars(train).keys() == {"features", "labels", "classes"}
-        assert vars(train.classes).keys() == {"semantics", "seen", "task"}
+        assert vars(train).keys() == {"features", "labels", "classes", "unlabelled"}
+        assert train.unlabelled is None
+        assert vars(train.classes).keys() == {
+            *("semantics", "seen", "task", "ids"),
+            *("space", "same_space", "logit_scale"),
+        }
         assert np.array_equal(train.features, data.features[data.trainval])
         assert np.array_equal(
             train.classes.semantics[train.labels], data.semantics[data.labels[data.trainval]]

@@ -132,7 +132,7 @@ def test_a_generated_package_installed_with_pip_reaches_the_leaderboard(workspac
     subprocess.run([sys.executable, "-m", *pip.split()], check=True)
     (workspace / "My-idea" / "src").rename(workspace / "out-of-reach")
     monkeypatch.setenv("PYTHONPATH", str(workspace / "site"), prepend=os.pathsep)
-    assert process("list").stdout.count("my-idea") == 3
+    assert process("list").stdout.count("my-idea") == 4
     process("run --method my-idea --dataset my-idea-toy --protocol my-idea-top2")
     (row,) = json.loads(process("leaderboard --format json").stdout)
     assert (row["method"], row["dataset"], row["protocol"]) == ("My-idea", "My-idea-toy", "My-idea-top2")

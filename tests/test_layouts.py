@@ -18,7 +18,8 @@ from zslbench.data.layouts import xlsa17
 from zslbench.data.layouts.on_disk import OnDisk
 from zslbench.data.rows import FileRows
 from zslbench.data.task import Task
-from zslbench.evaluation import kinds
+from zslbench.evaluation import exams
+from zslbench.learning import scoring
 from zslbench.training import scaled as scaled_rows
 
 DATA = make_data()
@@ -96,7 +97,7 @@ def test_the_imagenet_layout(workspace, cli, first_unseen_label):
             tuple(map(len, (task.seen, task.unseen, data.trainval, data.test_seen, data.test_unseen)))
             == sizes
         )
-        rows = np.r_[data.trainval, task.test_rows(with_seen=True)]
+        rows = np.r_[data.trainval, task.test_rows()]
         assert np.array_equal(data.features[rows, :6], data.semantics[data.labels[rows]])
     assert Task.load(OnDisk(folder)).digest == task.digest
 
@@ -136,8 +137,8 @@ def as_if_large(monkeypatch):
     def switch():
         monkeypatch.setattr(store, "IN_MEMORY_BYTES", 0)
         monkeypatch.setattr(scaled_rows, "_MOST_KEPT", 0)
-        monkeypatch.setattr(kinds, "_MOST_SCORES_IN_MEMORY", 0)
-        monkeypatch.setattr(kinds, "_CHUNK_SCORES", 200)
+        monkeypatch.setattr(exams, "_MOST_SCORES_IN_MEMORY", 0)
+        monkeypatch.setattr(scoring, "_CHUNK_SCORES", 200)
 
     return switch
 
@@ -178,7 +179,7 @@ def test_many_candidate_classes_are_scored_in_chunks():
 
     data = make_data(seen=20, unseen=4000, rows=1, width=8, noise=0)
     assert run(Counted, "zsl", Given("A", data))[0]["top1"] > 99
-    assert max(sizes) <= kinds._CHUNK_SCORES < sum(sizes)
+    assert max(sizes) <= scoring._CHUNK_SCORES < sum(sizes)
 
 
 def test_absurd_shapes_are_refused_before_anything_is_read(workspace):

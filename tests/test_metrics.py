@@ -6,18 +6,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
-from zslbench.evaluation.metrics import Ranking, Ranks, classification, retention, retrieval
+from zslbench import Result, retention
+from zslbench.metrics.ranks import Ranking, Ranks
 
 seeds = st.integers(0, 10**6)
 
 
 def measure(metric, scores, labels, seen=0):
     scores = np.array(scores, dtype=float)
-    return classification(metric, Ranks.of(scores, np.array(labels), np.arange(scores.shape[1]) < seen))
+    labels = np.array(labels)
+    ranks = Ranks.of(scores, labels, np.arange(scores.shape[1]) < seen)
+    return float(Result(ranks, labels, np.zeros_like(labels)).metric(metric)) / 100
 
 
 def search(metric, scores, relevant):
-    return retrieval(metric, Ranking.of(np.array(scores, dtype=float), np.array(relevant, dtype=bool)))
+    return Ranking.of(np.array(scores, dtype=float), np.array(relevant, dtype=bool)).metric(metric)
 
 
 def draw(seed, classes=7, rows=40):

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, recall_score
 
 from support import PROTOCOLS, Given, Prototypes, make_data, run, two_tasks
 from zslbench import Method, ZslbenchError
-from zslbench.evaluation import kinds
+from zslbench.learning import scoring
 
 
 def prototypes(data):
@@ -26,7 +26,7 @@ def recall(data, rows, answers):
 
 
 def test_every_protocol_equals_a_direct_computation(monkeypatch):
-    monkeypatch.setattr(kinds, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(scoring, "_CHUNK_ROWS", 50)
     tasks = two_tasks(noise=2)
     found = {r["protocol"]: r["scores"]["B"] for r in run(Prototypes, PROTOCOLS, tasks) if "B" in r["scores"]}
     a, b = (task.data for task in tasks)
@@ -125,7 +125,7 @@ def test_a_protocol_file_of_ones_own(workspace):
         ('kind = "zsl"\nmetrix = ["top1"]', "Did you mean 'metrics'"),
         ('kind = "zsl"\nmetrics = ["top1"]\nrank_by = "hit@1"', "not among the metrics"),
         ('kind = "gzsl"\nmetrics = ["H"]\ncandidates = "all-tasks"', "needs kind = 'lifelong'"),
-        ('metrics = ["top1"]', "kind: Field required"),
+        ('metrics = ["top1"]', "does not say its kind"),
         ("kind = zsl", "not valid TOML"),
     ],
 )

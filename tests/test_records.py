@@ -62,8 +62,8 @@ def test_rule_6_covers_the_cores_training_and_evaluation_but_not_its_reports(pro
     (project / "nearest.py").write_text(f"from zslbench.training import MinMax\n{NEAREST}")
     process(COMMAND)
     for file, kept in (
-        ("reports/tables.py", True),
-        ("evaluation/metrics.py", False),
+        ("reports/board.py", True),
+        ("metrics/ranks.py", False),
         ("training/scaling.py", False),
     ):
         with (project / "zslbench" / file).open("a") as source:
@@ -71,7 +71,7 @@ def test_rule_6_covers_the_cores_training_and_evaluation_but_not_its_reports(pro
         assert json.loads(process(f"{COMMAND} --json").stdout)[0]["reused"] == kept
 
 
-def test_rule_6_a_class_that_no_file_determines_is_never_reused():
+def test_rule_6_a_class_that_no_file_determines_is_known_by_the_values_that_it_reads():
     def make(scale):
         class Scaled(Prototypes):
             def scorer(self, classes):
@@ -110,7 +110,7 @@ def test_rule_7_one_versioned_json_record_beside_its_predictions(project, cli):
     assert [file.name for file in files] == [f"{record['id']}.h5", f"{record['id']}.json"]
     assert files[0].read_bytes().startswith(b"\x89HDF")
     assert json.loads(files[1].read_text()) | {"reused": False, "model": None} == record
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
 
 
 @pytest.mark.parametrize("failing", [".h5", ".json"])

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import zslbench
 from support import NEAREST, Given, Prototypes, make_data, run, two_tasks, write_xlsa17
-from zslbench import Range, Settings, ZslbenchError
-from zslbench.evaluation.metrics import Ranks, best_offset, classification
+from zslbench import Range, Result, Settings, ZslbenchError
+from zslbench.metrics.ranks import Ranks
 
 TUNABLE = (
     NEAREST.replace("penalty: float = 0.1", "penalty: float = 3000")
@@ -233,7 +233,7 @@ def test_the_best_offset_is_near_the_best_of_a_fine_search(seed, bias):
     scores = random.normal(size=(600, 6)) + 2 * np.eye(6)[labels] + bias * seen
 
     def balance(offset):
-        return classification("H", Ranks.of(scores - offset * seen, labels, seen))
+        return Result(Ranks.of(scores - offset * seen, labels, seen), labels, labels).metric("H")
 
-    found = balance(best_offset(Ranks.of(scores, labels, seen)))
+    found = balance(Ranks.of(scores, labels, seen).best_offset())
     assert found >= 0.97 * max(map(balance, np.linspace(bias - 2, bias + 2, 41)))

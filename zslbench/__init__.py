@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zslbench.api import compare as compare
     from zslbench.api import leaderboard as leaderboard
+    from zslbench.api import paper_table as paper_table
     from zslbench.api import plot as plot
     from zslbench.api import plugins as plugins
     from zslbench.api import predict as predict
@@ -17,12 +18,16 @@ if TYPE_CHECKING:
     from zslbench.api import status as status
     from zslbench.api import sweep as sweep
     from zslbench.api import tune as tune
+    from zslbench.data.task import Task as Task
     from zslbench.dataset import Data as Data
     from zslbench.dataset import Dataset as Dataset
     from zslbench.errors import Unsuitable as Unsuitable
     from zslbench.errors import ZslbenchError as ZslbenchError
     from zslbench.hookspecs import Entry as Entry
     from zslbench.hookspecs import hookimpl as hookimpl
+    from zslbench.learning.episode import Episode as Episode
+    from zslbench.learning.episode import Exam as Exam
+    from zslbench.learning.episode import Lesson as Lesson
     from zslbench.method import Cache as Cache
     from zslbench.method import Classes as Classes
     from zslbench.method import Method as Method
@@ -34,12 +39,20 @@ if TYPE_CHECKING:
     from zslbench.method import Stored as Stored
     from zslbench.method import Train as Train
     from zslbench.method import Unlabelled as Unlabelled
+    from zslbench.metrics.estimate import average as average
+    from zslbench.metrics.estimate import harmonic as harmonic
+    from zslbench.metrics.estimate import retention as retention
+    from zslbench.metrics.result import Result as Result
+    from zslbench.metrics.result import Retrieved as Retrieved
+    from zslbench.model import Model as Model
+    from zslbench.protocol import Figures as Figures
     from zslbench.protocol import Protocol as Protocol
 
 _EXPORTS = {
     "api": (
         "compare",
         "leaderboard",
+        "paper_table",
         "plot",
         "plugins",
         "predict",
@@ -49,9 +62,11 @@ _EXPORTS = {
         "sweep",
         "tune",
     ),
+    "data.task": ("Task",),
     "dataset": ("Data", "Dataset"),
     "errors": ("Unsuitable", "ZslbenchError"),
     "hookspecs": ("Entry", "hookimpl"),
+    "learning.episode": ("Episode", "Exam", "Lesson"),
     "method": (
         "Cache",
         "Classes",
@@ -65,7 +80,10 @@ _EXPORTS = {
         "Train",
         "Unlabelled",
     ),
-    "protocol": ("Protocol",),
+    "metrics.estimate": ("average", "harmonic", "retention"),
+    "metrics.result": ("Result", "Retrieved"),
+    "model": ("Model",),
+    "protocol": ("Figures", "Protocol"),
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]
 

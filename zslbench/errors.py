@@ -69,12 +69,17 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def blamed(what: str) -> Iterator[None]:
-    """Report whatever plugin code raises as a short error that begins with `what`."""
+def blamed(what: str, only: type[BaseException] = Exception) -> Iterator[None]:
+    """Report whatever the enclosed code raises, such as a plugin's, as a short error that begins with `what`.
+
+    Args:
+        what: Who or what failed.
+        only: Lets other kinds of error pass as they are.
+    """
     try:
         yield
     except ZslbenchError as error:
         kind = Unsuitable if isinstance(error, Unsuitable) else ZslbenchError
         raise kind(f"{what}: {error}") from error
-    except (Exception, SystemExit) as error:
+    except (only, SystemExit) as error:
         raise ZslbenchError(f"{what}: {describe(error)}") from error

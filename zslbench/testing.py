@@ -21,6 +21,8 @@ CHECKS: dict[str, str] = {name: check.__doc__ or "" for name, check in checks.CH
 
 
 class Finding(NamedTuple):
+    """What one check found."""
+
     method: str
     check: str
     fault: str | None  # None if it passed
@@ -29,7 +31,17 @@ class Finding(NamedTuple):
 def findings(
     method: MethodSpec, names: Iterable[str] = CHECKS, *, preset: str | None = None, device: str | None = None
 ) -> Iterator[Finding]:
-    """Run the named checks. The default preset is `small` or `fast`, if the method has one."""
+    """Run checks on a method, and yield what each finds.
+
+    Args:
+        method: A plugin's name, "FILE.py:Class", or the class.
+        names: The checks. By default, all.
+        preset: By default `small` or `fast`, if the method has one.
+        device: By default, the configured one.
+
+    Raises:
+        ZslbenchError: If the method or a check is unknown.
+    """
     subject = Subject(find_method(method, Registry.discover()), preset, find_device(device))
     for name in names:
         if name not in CHECKS:
@@ -46,7 +58,14 @@ def findings(
 def check_method(
     method: MethodSpec, *names: str, preset: str | None = None, device: str | None = None
 ) -> None:
-    """Raise AssertionError if the method fails any of the named checks, or of all."""
+    """Assert that a method passes the named checks, or all. The arguments are those of `findings`.
+
+    Raises:
+        AssertionError: With each fault on a line.
+
+    Example:
+        >>> check_method("nearest.py:Nearest", "shapes", "one-row")
+    """
     if faults := [
         found.fault
         for found in findings(method, names or CHECKS, preset=preset, device=device)

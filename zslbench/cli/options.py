@@ -46,14 +46,22 @@ jobs_option = click.option(
 dataset_option = click.option(
     "--dataset", multiple=True, callback=_or_none, metavar="D[,D]", help="A name or a folder, in task order."
 )
+splits_option = click.option(
+    "--splits", type=click.IntRange(min=1), metavar="N", help="Seeded class splits, pooled in one row."
+)
 request_options = _together(
     click.option(
         "--method", required=True, multiple=True, metavar="NAME[,NAME]", help="A name or FILE.py:Class."
     ),
     click.option(
-        "--protocol", required=True, multiple=True, metavar="NAME[,NAME]", help="A name or a TOML file."
+        "--protocol",
+        required=True,
+        multiple=True,
+        metavar="NAME[,NAME]",
+        help="A name, a TOML file or FILE.py:Class, with any :key=value.",
     ),
     dataset_option,
+    splits_option,
     click.option(
         "--preset", metavar="NAME", help="paper, fast, small, or a tuned one. [small on glyphs, else paper]"
     ),
@@ -65,6 +73,7 @@ request_options = _together(
 )
 study_options = _together(
     dataset_option,
+    splits_option,
     click.option("--seeds", metavar="0-4", help="In place of the study's."),
     click.option("--preset", metavar="NAME", help="In place of the study's."),
     results_option,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import importlib
 import json
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING
 import click
 
 from zslbench.support.collector import collector_paused
+from zslbench.support.memory import claim_process
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -24,18 +26,23 @@ if TYPE_CHECKING:
 
 
 def import_torch() -> None:
-    """Quickly, and so that the collector never looks through its objects again, not even at exit."""
-    if "torch" not in sys.modules:
+    """Import it quickly, and so that the collector never looks through its objects again, not even at exit."""
+    if (
+        "torch" not in sys.modules
+    ):  # otherwise the command was called by another program, whose process this is
+        claim_process()
         with collector_paused():
             importlib.import_module("torch")
             gc.freeze()
 
 
 def print_json(value: object) -> None:
+    """Print a value as JSON on standard output."""
     click.echo(json.dumps(value, indent=1))
 
 
 def print_records(records: list[Record], as_json: bool) -> None:
+    """Print runs as boards, or as JSON with the boards' notes on standard error."""
     from zslbench.reports.board import make_boards
     from zslbench.reports.leaderboard import Report
     from zslbench.reports.tables.table import report_tables
@@ -51,7 +58,7 @@ def print_records(records: list[Record], as_json: bool) -> None:
 
 @contextmanager
 def working() -> Iterator[Registry]:
-    """The plugins, for work that shows its progress."""
+    """Give the installed plugins to work that shows its progress and keeps standard output clean."""
     from zslbench.discovery.registry import Registry
     from zslbench.reports.tables.terminal import progress_bar, say
 
@@ -63,9 +70,12 @@ def working() -> Iterator[Registry]:
 
 
 def saved_and_reused(records: list[Record], folder: Path) -> str:
+    """Return a sentence on how many of these runs are new."""
     reused = sum(record.reused for record in records)
-    new = f"Saved {len(records) - reused} new run(s)" if reused < len(records) else "Nothing was trained"
-    return f"{new}{f'; reused {reused} finished run(s)' if reused else ''} in {folder}."
+    sentence = f"Saved {len(records) - reused} new run(s)" if reused < len(records) else "Nothing was trained"
+    if reused:
+        sentence += f"; reused {reused} finished run(s)"
+    return f"{sentence} in {folder}."
 
 
 @contextmanager
@@ -79,11 +89,14 @@ def prints_to_stderr() -> Iterator[None]:
             yield
     finally:
         sys.stdout.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)  # C code has buffers of its own
         os.dup2(saved, 1)
         os.close(saved)
 
 
 def print_standings(standings: list[Standing], as_json: bool) -> None:
+    """Print how runs stand, as tables or as JSON."""
     from zslbench.reports.tables.standings import status_tables
     from zslbench.reports.tables.terminal import show
 

@@ -7,6 +7,7 @@ import click
 
 from zslbench.cli.options import jobs_option, json_option, request_options, results_option
 from zslbench.cli.output import import_torch, print_json, print_records, saved_and_reused, working
+from zslbench.runs.supervisor import supervise
 
 
 @click.command()
@@ -23,20 +24,23 @@ def run(jobs: int, save_model: str | None, as_json: bool, **asked: Any) -> None:
 
     The default data set is glyphs.
     """
+    supervise()
     import_torch()
     from zslbench.reports.tables.terminal import say
-    from zslbench.runs.executor import execute
-    from zslbench.runs.plan import Request, plan
+    from zslbench.runs.execute import execute, raise_failures
+    from zslbench.runs.plan import Plan, Request
 
     with working() as registry:
-        planned = plan(Request(**asked, save_model=save_model or save_model is not None), registry)
-        execution = execute(planned, jobs)
+        plan = Plan(Request(**asked, save_model=save_model or save_model is not None), registry)
+        execution = execute(plan.jobs(), jobs, skipped=plan.skipped)
     records = execution.records
     print_records(records, as_json)
     if records:
-        say([saved_and_reused(records, planned[0].store.folder)], stderr=as_json)
+        say([saved_and_reused(records, plan.store.folder)], stderr=as_json)
+    if records or execution.failures:
+        say(execution.skipped, stderr=True, style="yellow")
     say(dict.fromkeys(f"Model: {record.model}" for record in records if record.model), stderr=as_json)
-    execution.check()
+    raise_failures(execution)
 
 
 @click.command()
@@ -71,20 +75,22 @@ def tune(
 
     A repeated command goes on from its last finished trial.
     """
+    supervise()
     import_torch()
-    from zslbench.reports.tables.terminal import show
+    from zslbench.reports.tables.terminal import say, show
     from zslbench.reports.tables.trials import tuning_table
-    from zslbench.runs.executor import raise_all
+    from zslbench.runs.execute import raise_all
     from zslbench.runs.plan import Request
-    from zslbench.tuning import search as tuning
+    from zslbench.tuning import search
 
-    budget = tuning.Budget(trials, folds, seed, select, revisit, name)
+    budget = search.Budget(trials, folds, seed, select, revisit, name)
     with working() as registry:
-        tuned, failures = tuning.tune(Request(**asked), budget, registry, jobs)
+        tuned, skipped, failures = search.tune(Request(**asked), budget, registry, jobs)
     if as_json:
         print_json([found.flat() for found in tuned])
     elif tuned:
         show([tuning_table(tuned)])
+    say(skipped, stderr=True, style="yellow")
     raise_all(failures)
 
 

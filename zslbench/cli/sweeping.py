@@ -37,30 +37,42 @@ def sweep(
     import_torch()
     from zslbench.reports.tables.summary import write_summary
     from zslbench.reports.tables.terminal import say, show
-    from zslbench.studies.campaign import Campaign
+    from zslbench.runs.execute import raise_failures
     from zslbench.studies.study import Study
-    from zslbench.studies.sweep import Sweep
+    from zslbench.studies.sweep import Sweep, SweepRequest
 
     if detach and executor != "slurm":
         raise click.UsageError("--detach needs --executor slurm.")
-    wanted = Sweep(Study.find(study), **asked)
+    request, execution = SweepRequest(Study.find(study), **asked), None
     with working() as registry:
-        campaign = Campaign(wanted, registry, shard, executor == "slurm")
-        execution = None if dry_run else campaign.run(jobs, isolated=True, wait=not detach)
-    if execution is None or detach:
-        print_standings(campaign.standings(), as_json)
-        say(["Queued. `zslbench status` shows how far they are."] * (not dry_run), stderr=as_json)
+        if executor == "slurm":
+            from zslbench.studies import slurm
+
+            planned = slurm.planned_here(request, registry, shard)
+            if not dry_run:
+                handles = slurm.submit(planned, jobs)
+                execution = None if detach else slurm.collect(planned, handles)
+        else:
+            planned = Sweep(request, registry, shard)
+            execution = None if dry_run else planned.run(jobs, isolated=True)
+    say(execution.skipped if execution else planned.skipped, stderr=True, style="yellow")
+    if execution is None:
+        print_standings(planned.standings(), as_json)
+        if not dry_run:
+            say(["Queued. `zslbench status` shows how far they are."], stderr=as_json)
         return
-    tables, written = write_summary(wanted.name, wanted.study, campaign.records(), campaign.store)
+
+    tables, written = write_summary(request.name, request.study, planned.records(), planned.store)
     if as_json:
         print_records(execution.records, as_json)
     else:
         show(tables)
-    said = [saved_and_reused(execution.records, campaign.store.folder)] * bool(execution.records)
-    said += [f"Wrote {path}" for path in written]
-    said += ["`zslbench status` lists the failed runs and their tracebacks."] * bool(execution.failures)
-    say(said, stderr=as_json)
-    execution.check()
+    if execution.records:
+        say([saved_and_reused(execution.records, planned.store.folder)], stderr=as_json)
+    say((f"Wrote {path}" for path in written), stderr=as_json)
+    if execution.failures:
+        say(["`zslbench status` lists the failed runs and their tracebacks."], stderr=as_json)
+        raise_failures(execution)
 
 
 @click.command()
@@ -77,12 +89,11 @@ def status(study: str | None, as_json: bool, **asked: Any) -> None:
     from zslbench.results.ledger import Ledger
 
     if study:
-        from zslbench.studies.campaign import Campaign
         from zslbench.studies.study import Study
-        from zslbench.studies.sweep import Sweep
+        from zslbench.studies.sweep import Sweep, SweepRequest
 
         with working() as registry:
-            standings = Campaign(Sweep(Study.find(study), **asked, device="cpu"), registry).standings()
+            standings = Sweep(SweepRequest(Study.find(study), **asked, device="cpu"), registry).standings()
         print_standings(standings, as_json)
         return
     if given := [key for key, value in asked.items() if value and key != "results"]:

@@ -37,7 +37,7 @@ def findings(task: Task) -> Iterator[str]:
     yield f"A seen class has {counts.min():,} to {counts.max():,} training images."
     if not len(data.test_seen):
         yield "No images of seen classes are kept for testing, so only zsl and retrieval can run."
-    if unused := len(data.labels) - len(data.trainval) - len(task.test_rows(with_seen=True)):
+    if unused := len(data.labels) - len(data.trainval) - len(task.test_rows()):
         yield f"{unused:,} images are in no split."
     yield from (oddity[0].upper() + oddity[1:] for oddity in oddities(data))
     yield from _about_features(task)
@@ -66,6 +66,6 @@ def _about_features(task: Task) -> Iterator[str]:
     yield f"Features range from {low.min():.3g} to {high.max():.3g}."
     if constant := int((low == high).sum()):
         yield f"{constant:,} features are the same for every image."
-    test = task.test_rows(with_seen=True)
+    test = task.test_rows()
     if len(copies := test[np.isin(marks[test], marks[data.trainval])]):
         yield f"{len(copies):,} test images have the same features as a training image: row {listing(copies + 1)}."

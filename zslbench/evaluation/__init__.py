@@ -1,1 +1,1 @@
-"""The guard around a method, the metrics, and the four kinds of protocol."""
+"""Taking a model through a protocol's episodes."""

@@ -1,90 +1,160 @@
-"""One pass through a sequence of tasks, tested after each under any number of protocols."""
+"""One training, tested after each lesson under any number of protocols."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 from time import perf_counter
-from typing import NamedTuple
 
 from zslbench.data.task import Task
-from zslbench.evaluation.guard import Guard
-from zslbench.evaluation.kinds import Result, assess
-from zslbench.evaluation.metrics import retention
-from zslbench.protocol import Protocol
+from zslbench.errors import Unsuitable, ZslbenchError, blamed
+from zslbench.evaluation.cutting import lessons_of
+from zslbench.evaluation.exams import Sitting, sit
+from zslbench.evaluation.validation import best_offset, rehearsals
+from zslbench.learning.episode import Episode, Exam, Lesson
+from zslbench.learning.guard import Guard
+from zslbench.model import Model
+from zslbench.protocol import Figures, Protocol
 from zslbench.support import progress
 from zslbench.support.memory import recycled_memory
 
-_FIT_SHARE = 0.9  # of a stage, for the estimate of the time left
-_CALIBRATION = Protocol(name="calibration", kind="gzsl", metrics=("H",))
+# Shares of a stage, for the estimate of the time left.
+_REHEARSAL_SHARE, _FIT_SHARE = 0.4, 0.9
 
 
-class Test(NamedTuple):
-    protocol: Protocol
-    calibrated: bool = False
-
-
-@dataclass
+@dataclass(eq=False)
 class Outcome:
-    """What one test found."""
+    """One protocol's test of a training, and what it has found so far."""
 
-    test: Test
+    protocol: Protocol
+    episodes: Sequence[Episode]
+    calibrated: bool = False
     seconds: float = 0
-    scores: list[list[dict[str, float]]] = field(default_factory=list)  # by stage, then task
-    diagnostics: list[dict[str, float]] = field(default_factory=list)  # by stage
-    final: list[Result] = field(default_factory=list)  # by task
+    stages: list[dict[str, Figures]] = field(default_factory=list)  # by episode, then by exam's name
+    diagnostics: list[dict[str, float]] = field(default_factory=list)  # by episode
+    final: list[Sitting] = field(default_factory=list)  # of the last episode's exams
+    unsuitable: Unsuitable | None = None  # if the method cannot answer its exams
 
-    def mean(self) -> dict[str, float]:
-        protocol = self.test.protocol
-        mean = {metric: fmean(task[metric] for task in self.scores[-1]) for metric in protocol.metrics}
-        if protocol.kind == "lifelong":
-            mean |= retention([[task[protocol.main_metric] for task in stage] for stage in self.scores])
-        return mean
+    def summary(self) -> Figures:
+        """Return the figures of the whole run.
+
+        Raises:
+            ZslbenchError: If the protocol fails, or gives a figure that is no finite number.
+        """
+        with blamed(f"Protocol '{self.protocol.name}' failed in summarise()"):
+            return _checked(self.protocol.summarise(self.stages))
 
 
 class Evaluation:
-    """Testing leaves training alone, so one training serves all the tests.
+    """Takes a model through lessons. Testing leaves training alone, so one training serves all the outcomes.
 
-    To calibrate, a rehearsal of the method learns a validation stand-in of each task. A task's offset
-    is chosen while that task is the current one, and kept.
+    To calibrate, an understudy learns a validation stand-in of each lesson. A semantic space's offset is
+    chosen after each of its lessons, on rows of the lessons so far, and kept while other spaces are learned.
+
+    Args:
+        model: One that has learned nothing.
+        tasks: The run's data sets.
+        outcomes: To be filled in. Their episodes must have the same lessons.
+        calibrate: Whether to choose offsets.
     """
 
     def __init__(
-        self, guard: Guard, tasks: Sequence[Task], tests: Sequence[Test], calibrate: bool = False
+        self, model: Model, tasks: Sequence[Task], outcomes: Sequence[Outcome], calibrate: bool = False
     ) -> None:
-        self.guard, self.tasks, self.outcomes = guard, tasks, [Outcome(test) for test in tests]
-        self.rehearsal = guard.blank() if calibrate else None
-        self.stand_ins = [task.validation(0) for task in tasks] if calibrate else []
+        self.model, self.tasks, self.outcomes = model, tasks, outcomes
+        self.lessons = lessons_of(outcomes[0].episodes)
+        self.understudy, self._rehearsals = None, []
+        if calibrate:
+            self.understudy = Model(Guard(model.method, model.guard.device, model.guard.seed), model.settings)
+            self._rehearsals = rehearsals(self.lessons)
+        for learner in filter(None, (self.model, self.understudy)):
+            for lesson in self.lessons:  # now, so that no class's id depends on which exams are set
+                learner.labels.source(lesson.task)
+
+    @property
+    def joint(self) -> bool:
+        """Whether the method, not being lifelong, is refitted on earlier lessons' rows."""
+        spaces = [lesson.task.space for lesson in self.lessons]
+        return not self.model.method.cls.lifelong and len(set(spaces)) < len(spaces)
 
     @recycled_memory()
-    def finish(self, between_stages: Callable[[], None] = lambda: None) -> list[Outcome]:
-        """Learn the tasks that the guard has not learned yet."""
-        left = self.tasks[len(self.guard.tasks) :]
-        for task, start, stop in progress.shares(left, lambda task: len(task.data.trainval)):
-            with progress.span(start, stop, task.name):
-                self._stage(task)
-            if len(self.guard.tasks) < len(self.tasks):
-                between_stages()
-        return self.outcomes
+    def finish(self, between_stages: Callable[[], None] = lambda: None) -> None:
+        """Learn and test the lessons that the model has not learned yet.
 
-    def _stage(self, task: Task) -> None:
-        guard, began, rehearsed = self.guard, perf_counter(), 0.4 * bool(self.rehearsal)
-        if self.rehearsal:
-            with progress.span(0, rehearsed, "(calibrating)"):
-                self.rehearsal.learn(self.stand_ins[len(guard.tasks)])
-                guard.offsets.append(assess(_CALIBRATION, self.rehearsal, len(guard.tasks)).best_offset)
-        rehearsal_seconds = perf_counter() - began
-        with progress.span(rehearsed, _FIT_SHARE):
-            diagnostics = guard.learn(task)
-        fit_seconds = perf_counter() - began - rehearsal_seconds
-        for outcome in self.outcomes:
-            (protocol, calibrated), began = outcome.test, perf_counter()
-            if guard.lifelong or protocol.candidates == "all-tasks":  # otherwise earlier results still hold
-                outcome.final = []
-            with progress.span(_FIT_SHARE, _FIT_SHARE, "(testing)"):
-                untested = range(len(outcome.final), len(guard.tasks))
-                outcome.final += [assess(protocol, guard, position, calibrated) for position in untested]
-            outcome.scores.append([result.scores for result in outcome.final])
-            outcome.diagnostics.append(
-                diagnostics | ({"seen_offset": guard.offsets[-1]} if calibrated else {})
-            )
-            outcome.seconds += calibrated * rehearsal_seconds + fit_seconds + perf_counter() - began
+        Raises:
+            Unsuitable: If the method cannot learn this data, or can answer no protocol's exams.
+            ZslbenchError: If the method or a protocol fails.
+        """
+        left = range(len(self.model.labels.taught), len(self.lessons))
+        for stage, start, stop in progress.shares(left, lambda stage: len(self.lessons[stage].rows)):
+            with progress.span(start, stop, self.lessons[stage].name):
+                self._stage(stage)
+            if stage < left[-1]:
+                between_stages()
+
+    def _stage(self, stage: int) -> None:
+        began, space = perf_counter(), self.model.labels.source(self.lessons[stage].task).space
+        if self.understudy:
+            with progress.span(0, _REHEARSAL_SHARE, "(calibrating)"):
+                rehearsed = self._rehearsals[: stage + 1]
+                _teach(self.understudy, [rehearsal.lesson for rehearsal in rehearsed])
+                space.offset = best_offset(self.understudy, rehearsed)
+        rehearsal_seconds, began = perf_counter() - began, perf_counter()
+        with progress.span(_REHEARSAL_SHARE if self.understudy else 0, _FIT_SHARE):
+            diagnostics = _teach(self.model, self.lessons[: stage + 1])
+        fit_seconds = perf_counter() - began
+
+        for outcome in [outcome for outcome in self.outcomes if not outcome.unsuitable]:
+            began = perf_counter()
+            try:
+                with progress.span(_FIT_SHARE, _FIT_SHARE, "(testing)"):
+                    self._test(outcome, stage)
+            except Unsuitable as reason:
+                outcome.unsuitable = reason
+                if all(other.unsuitable for other in self.outcomes):
+                    raise
+            outcome.seconds += fit_seconds + perf_counter() - began
+            outcome.diagnostics.append(dict(diagnostics))
+            if outcome.calibrated:
+                outcome.seconds += rehearsal_seconds
+                outcome.diagnostics[-1]["seen_offset"] = space.offset
+
+    def _test(self, outcome: Outcome, stage: int) -> None:
+        protocol, last = outcome.protocol, stage == len(self.lessons) - 1
+        set_before = set(outcome.episodes[stage - 1].exams) if stage and not last else set()
+        figures = {}
+        for exam in outcome.episodes[stage].exams:
+            if exam in set_before and self._untouched(exam, self.lessons[stage]):
+                figures[exam.name] = outcome.stages[-1][exam.name]
+                continue
+            sitting = sit(self.model, exam, self.tasks, protocol.metrics, outcome.calibrated, last)
+            with blamed(f"Protocol '{protocol.name}' failed in measure()"):
+                figures[exam.name] = _checked(protocol.measure(sitting.result))  # type: ignore[arg-type]
+            if last:
+                outcome.final.append(sitting)
+        outcome.stages.append(figures)
+
+    def _untouched(self, exam: Exam, lesson: Lesson) -> bool:
+        """Whether the lesson went to a separate instance, so that the exam's earlier result still holds."""
+        spaces = {task.space for task in (exam.task, *exam.rivals)}
+        return not self.model.method.cls.lifelong and lesson.task.space not in spaces
+
+
+def _teach(model: Model, lessons: Sequence[Lesson]) -> dict[str, float]:
+    """Teach the last of these. A method that is not lifelong starts afresh on all that its space has had."""
+    latest = lessons[-1]
+    if model.method.cls.lifelong:
+        return model.fit([latest])
+    return model.fit([lesson for lesson in lessons if lesson.task.space == latest.task.space])
+
+
+def _checked(figures: object) -> dict[str, float]:
+    if not isinstance(figures, Mapping):
+        raise ZslbenchError(f"it must return a dictionary of figures, not {type(figures).__name__}.")
+    # An Estimate is a float already, and keeps its variance.
+    checked = {
+        str(key): value if isinstance(value, float) else float(value) for key, value in figures.items()
+    }
+    for key, value in checked.items():
+        if not math.isfinite(value):
+            raise ZslbenchError(f"its figure '{key}' is {value}.")
+    return checked

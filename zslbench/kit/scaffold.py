@@ -19,13 +19,22 @@ _FILES = {
     "entries.py": "src/{module}/__init__.py",
     "method.py": "src/{module}/method.py",
     "dataset.py": "src/{module}/dataset.py",
+    "protocol.py": "src/{module}/protocol.py",
     "protocol.toml": "src/{module}/protocol.toml",
     "test_method.py": "tests/test_method.py",
 }
 
 
 def write_package(given: str, registry: Registry) -> tuple[Path, str]:
-    """The new folder and its method's name. `given` is that name, or a path that ends in it."""
+    """Write a package, and return its folder and its method's name.
+
+    Args:
+        given: That name, or a path that ends in it.
+        registry: The installed plugins, whose names are taken.
+
+    Raises:
+        ZslbenchError: If the name cannot be used, or the folder holds something.
+    """
     folder, name = Path(given), Path(given).name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name) or len(name) > 60:
         raise ZslbenchError(

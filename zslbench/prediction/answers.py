@@ -14,14 +14,11 @@ from zslbench.data.encoders.pretrained import ImageEncoder, images_in, is_image
 from zslbench.data.importing.arrays import read_features
 from zslbench.data.importing.class_table import ClassTable, read_class_table
 from zslbench.data.rows import Block, Sliced, blocks
-from zslbench.data.task import Task
 from zslbench.discovery.lookup import MethodSpec
-from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError, listing
-from zslbench.evaluation.guard import Query
-from zslbench.evaluation.kinds import best_columns, chunk_rows
-from zslbench.prediction.file import load_model
-from zslbench.prediction.new_classes import with_new_classes
+from zslbench.learning.scoring import Candidates, best_columns, chunk_rows
+from zslbench.model import Model
+from zslbench.prediction.new_classes import add_classes
 from zslbench.support.devices import find_device
 from zslbench.support.randomness import streams_restored
 
@@ -53,28 +50,29 @@ def predict(question: Question, skipped: Callable[[str], None]) -> list[Answer]:
     """`skipped` is told of each image that cannot be read."""
     device = find_device(question.device)
     with streams_restored(device):
-        guard = load_model(question.model, question.method, device, Registry.discover())
-        known = [task.name for task in guard.tasks]
-        positions = (
-            names.join([question.task], known, f"the model's tasks, {listing(known)}")
-            if question.task
-            else range(len(known))
-        )
+        model = Model.load(question.model, question.method, device)
+        sources = model.labels.sources
+        known = [source.name for source in sources]
+        if question.task:
+            sources = [sources[names.join([question.task], known, f"the model's tasks, {listing(known)}")[0]]]
         for table in _tables(question):
-            if len(positions) > 1:
+            if len({source.space for source in sources}) > 1:
                 raise ZslbenchError(f"New classes belong to one task. Give --task, one of {listing(known)}.")
-            guard.tasks[positions[0]] = with_new_classes(guard.tasks[positions[0]], table, device)
-        tasks, query = [guard.tasks[p] for p in positions], Query[question.among.upper()]
-        classes = [(t.data.class_names[c], t.name) for t in tasks for c in t.classes(query == Query.ALL)]
+            add_classes(model.labels, sources[0], table, device)
+        wanted, task_of = [], dict[int, str]()
+        for source in sources:
+            places = source.places[source.places >= 0]
+            if question.among == "unseen":
+                places = places[~source.space.counted_as_seen()[places]]
+            wanted.append(Candidates(source.space, places))
+            task_of = dict.fromkeys(source.space.ids[places].tolist(), source.name) | task_of
+        scoring = model.scoring(wanted)
+        classes = [(model.labels.names[number], task_of[number]) for number in scoring.ids.tolist()]
 
         answers, size = [], chunk_rows(len(classes))
-        for inputs, features in _batches(question.inputs, tasks, device, skipped):
+        for inputs, features in _batches(question.inputs, model, device, skipped):
             for start in range(0, len(inputs), size):
-                rows = features[start : start + size]
-                best = best_columns(
-                    np.hstack([guard.scores(p, query, rows, calibrated=True) for p in positions]),
-                    question.top,
-                )
+                best = best_columns(scoring(features[start : start + size]), question.top)
                 answers += [
                     Answer(name, rank + 1, classes[column][0], classes[column][1], float(scores[rank]))
                     for name, scores, columns in zip(inputs[start:], *best, strict=False)
@@ -92,11 +90,11 @@ def _tables(question: Question) -> Iterator[ClassTable]:
 
 def _batches(
     inputs: Sequence[Path | np.ndarray],
-    tasks: list[Task],
+    model: Model,
     device: torch.device,
     skipped: Callable[[str], None],
 ) -> Iterator[tuple[Sequence[str], Block]]:
-    images, width = [], tasks[0].data.features.shape[1]
+    images, width = [], model.width
     for given in inputs:
         if isinstance(given, Path) and (given.is_dir() or is_image(given)):
             if not (found := images_in(given) if given.is_dir() else [given] * given.exists()):
@@ -110,7 +108,7 @@ def _batches(
             raise ZslbenchError(
                 f"{source} has the shape {features.shape}, but the model takes rows of {width} features."
             )
-        columns = tasks[0].data.feature_names
+        columns = model.feature_names
         if examples and examples.columns and columns and list(examples.columns) != list(columns):
             features = features[:, names.join(columns, examples.columns, f"the columns of {source}")]
         ids = (
@@ -122,18 +120,18 @@ def _batches(
             check_finite(f"features of {source}", block, start)
             yield ids[start : start + len(block)], block
     if images:
-        yield from _image_batches(list(dict.fromkeys(images)), tasks, device, skipped)
+        yield from _image_batches(list(dict.fromkeys(images)), model, device, skipped)
 
 
 def _image_batches(
-    images: list[Path], tasks: list[Task], device: torch.device, skipped: Callable[[str], None]
+    images: list[Path], model: Model, device: torch.device, skipped: Callable[[str], None]
 ) -> Iterator[tuple[Sequence[str], Block]]:
-    backbones = {task.data.about.get(ImageEncoder.role) for task in tasks}
+    backbones = {space.about.get(ImageEncoder.role) for space in model.labels.spaces}
     if None in backbones or len(backbones) > 1:
         raise ZslbenchError(
             "This model's features were not all made by one backbone in `zslbench data extract`, so it cannot "
             "read images. Give features made as its own were."
         )
-    encoder = ImageEncoder.recorded_in(tasks[0].data.about, device)
+    encoder = ImageEncoder.recorded_in(model.labels.spaces[0].about, device)
     for paths, features in encoder.batches(images, skipped):
         yield [str(path) for path in paths], features

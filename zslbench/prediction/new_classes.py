@@ -1,6 +1,5 @@
 """Classes that a saved model is told about only when it predicts."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,36 +10,34 @@ from zslbench.data import names
 from zslbench.data.encoders.pretrained import TextEncoder
 from zslbench.data.importing.assemble import class_text
 from zslbench.data.importing.class_table import ClassTable
-from zslbench.data.task import Task
 from zslbench.errors import ZslbenchError, listing
+from zslbench.learning.labels import LabelSpace, Source, Space
 
 
-def with_new_classes(task: Task, table: ClassTable, device: torch.device) -> Task:
-    """The task with the table's other classes as unseen ones. Its own may be listed too, unchanged."""
-    data, vectors = task.data, _vectors(task, table, device)
-    known = names.find(table.names, data.class_names)
+def add_classes(labels: LabelSpace, source: Source, table: ClassTable, device: torch.device) -> None:
+    """Add the table's other classes to a data set's, as unseen ones. Its own may be listed too, unchanged."""
+    space, vectors = source.space, _vectors(source.space, table, device)
+    known = names.find(table.names, [labels.names[number] for number in space.ids])
     described = table.attributes is not None or table.descriptions
     changed = [
         name
-        for name, label, vector in zip(table.names, known, vectors, strict=True)
-        if label is not None and described and not np.allclose(vector, data.semantics[label], 1e-3, 1e-4)
+        for name, place, vector in zip(table.names, known, vectors, strict=True)
+        if place is not None and described and not np.allclose(vector, space.semantics[place], 1e-3, 1e-4)
     ]
     if changed:
         raise ZslbenchError(
             f"The model already has {listing(changed)}, described otherwise or on another scale. "
             "Describe new classes as the training data did, and give them new names."
         )
-    new = [row for row, label in enumerate(known) if label is None]
-    semantics = np.vstack([data.semantics, vectors[new]]).astype(np.float32)
-    _check_scale(semantics, len(data.semantics), [table.names[row] for row in new])
-    data = replace(
-        data, semantics=semantics, class_names=[*data.class_names, *(table.names[row] for row in new)]
-    )
-    return replace(task, data=data, unseen=np.arange(len(task.seen), len(semantics)))
+    new = [row for row, place in enumerate(known) if place is None]
+    new_names = [table.names[row] for row in new]
+    _check_scale(np.vstack([space.semantics, vectors[new]]), len(space.semantics), new_names)
+    source.places = np.r_[
+        source.places, space.add(labels.identify(new_names), vectors[new].astype(np.float32))
+    ]
 
 
-def _vectors(task: Task, table: ClassTable, device: torch.device) -> NDArray[Any]:
-    data = task.data
+def _vectors(data: Space, table: ClassTable, device: torch.device) -> NDArray[Any]:
     if table.attributes is None:
         if TextEncoder.role not in data.about:
             raise ZslbenchError(

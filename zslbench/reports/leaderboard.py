@@ -1,6 +1,6 @@
 """A results folder as boards, filtered as the user asked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan
 from pathlib import Path
@@ -11,7 +11,7 @@ from zslbench.reports.board import Board, Row, make_boards
 from zslbench.reports.quoted import Quoted, read_quoted, shipped_folder
 from zslbench.results.record import Record
 from zslbench.results.store import Arrays, Store
-from zslbench.support.arguments import items
+from zslbench.support.arguments import items, split_options
 from zslbench.support.config import results_folder
 
 FlatRow = dict[str, object]
@@ -19,6 +19,8 @@ FlatRow = dict[str, object]
 
 @dataclass
 class Report:
+    """Boards, with what else a command prints beside them."""
+
     boards: list[Board]
     store: Store = field(default_factory=lambda: Store(Path()))  # which holds the runs' predictions
     quoted: list[Quoted] = field(default_factory=list)
@@ -32,40 +34,17 @@ class Report:
             found = [] if record.reference else self.store.details(record)
             return [arrays for arrays in found if "class_names" in arrays]
         except ZslbenchError as error:
-            self.faults += [str(error)] * (str(error) not in self.faults)
+            if str(error) not in self.faults:
+                self.faults.append(str(error))
             return []
 
     def all_notes(self) -> list[str]:
+        """Return the boards' notes and the report's own, once each."""
         return list(dict.fromkeys([*(note for board in self.boards for note in board.notes), *self.notes]))
 
     def flat_rows(self) -> list[FlatRow]:
-        """Every row with its board's conditions, for programs to read."""
-        rows: list[FlatRow] = []
-        for board in self.boards:
-            names = board.names
-            for row in board.rows:
-                figures = dict(row.metrics)
-                if len(names) > 1:
-                    main = board.protocol.main_metric
-                    figures |= {
-                        f"{main}:{name}": value for name, value in zip(names, row.by_task, strict=True)
-                    }
-                rows.append(
-                    {"kind": "measured", "protocol": board.protocol.name, "dataset": ",".join(names)}
-                    | {"rank": row.rank, "method": row.method, "preset": row.preset}
-                    | {"overrides": row.overrides, "calibrated": row.first.calibrated, "seeds": row.seeds}
-                    | {key: spread.mean for key, spread in figures.items()}
-                    | {f"{key}_std": spread.std for key, spread in figures.items()}
-                    | ({} if row.external else {"seconds": row.seconds, "state_bytes": row.state_bytes})
-                    | {
-                        "separate_models": row.separate_models,
-                        "external": row.external,
-                        "selection": board.selection,
-                    }
-                    | {"protocol_version": board.protocol.version}
-                    | {"data_digest": ",".join(dataset.digest for dataset in board.datasets)}
-                    | {"reference": row.first.reference, "run": row.first.id}
-                )
+        """Return every row with its board's conditions, for programs to read."""
+        rows = [_flat(board, row) for board in self.boards for row in board.rows]
         for table in self.quoted:
             rows += [
                 {"kind": "quoted", "protocol": table.protocol, "dataset": dataset, "method": method}
@@ -75,6 +54,28 @@ class Report:
                 for dataset, values in by_dataset.items()
             ]
         return rows
+
+
+def _flat(board: Board, row: Row) -> FlatRow:
+    figures = dict(row.metrics)
+    if len(board.names) > 1:
+        figures |= {
+            f"{board.task_metric}:{name}": value
+            for name, value in zip(board.tasks, row.by_task, strict=False)
+        }
+    return (
+        {"kind": "measured", "protocol": board.protocol.name, "dataset": ",".join(board.names)}
+        | {"rank": row.rank, "method": row.method, "preset": row.preset}
+        | {"overrides": row.overrides, "calibrated": row.first.calibrated, "seeds": row.seeds}
+        | {key: spread.mean for key, spread in figures.items()}
+        | {f"{key}_std": spread.std for key, spread in figures.items()}
+        | ({} if row.external else {"seconds": row.seconds, "state_bytes": row.state_bytes})
+        | {"separate_models": row.separate_models, "external": row.external, "selection": board.selection}
+        | {"joint": board.joint, "inductive": row.first.inductive, "splits": board.splits}
+        | {"protocol_version": board.protocol.version}
+        | {"data_digest": ",".join(dataset.digest for dataset in board.datasets)}
+        | {"reference": row.first.reference, "run": row.first.id}
+    )
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,11 @@ def existing_store(results: str | Path | None) -> Store:
 
 
 def read_leaderboard(view: View) -> Report:
+    """Read a results folder as boards.
+
+    Raises:
+        ZslbenchError: If the folder is missing, or a filter names nothing that is known.
+    """
     store, protocol, dataset = existing_store(view.results), view.protocol, view.dataset
     records, faults = store.all()
     if view.reference:
@@ -110,9 +116,9 @@ def read_leaderboard(view: View) -> Report:
     total = len(report.boards)
     if protocol:
         present = [b.protocol.name for b in report.boards] + [table.protocol for table in report.quoted]
-        names = _wanted("protocol", items(protocol), present)
-        report.boards = [b for b in report.boards if b.protocol.name.casefold() in names]
-        report.quoted = [table for table in report.quoted if table.protocol.casefold() in names]
+        asked = [_protocol_filter(text, present) for text in items(protocol)]
+        report.boards = [b for b in report.boards if _fits(b.protocol.name, b.protocol.options, asked)]
+        report.quoted = [table for table in report.quoted if _fits(table.protocol, {}, asked)]
     if dataset:
         present = [d.name for record in records for d in record.datasets]
         names = _wanted("dataset", items(dataset), present + [d for t in report.quoted for d in t.datasets])
@@ -126,9 +132,8 @@ def read_leaderboard(view: View) -> Report:
         for board in report.boards:
             board.rows = [row for row in board.rows if id(row) in shown]
         report.boards = [board for board in report.boards if board.rows]
-        report.notes += [f"Hidden: {len(rows) - len(shown)} row(s) of other methods."] * (
-            len(shown) < len(rows)
-        )
+        if len(shown) < len(rows):
+            report.notes.append(f"Hidden: {len(rows) - len(shown)} row(s) of other methods.")
     if view.reference:
         report.notes.append("Rows marked reference ship with zslbench. Their times are another machine's.")
     if not records:
@@ -157,15 +162,32 @@ def _method_names(row: Row) -> tuple[str, ...]:
     return row.method, run.method, run.origin, f"{run.origin}:{run.method}"
 
 
+def _protocol_filter(text: str, present: list[str]) -> tuple[set[str], dict[str, str]]:
+    """The names that NAME:key=value stands for, and the options that it asks for."""
+    name, options = split_options(text)
+    name = name.rpartition(".py:")[2]
+    return _wanted("protocol", [name], [split_options(known)[0] for known in present]), options
+
+
+def _fits(name: str, options: Mapping[str, object], asked: list[tuple[set[str], dict[str, str]]]) -> bool:
+    """A bare name takes a protocol with any options."""
+    bare, in_name = split_options(name)
+    values = {key.casefold(): str(value).casefold() for key, value in (in_name | dict(options)).items()}
+    return any(
+        bare.casefold() in names
+        and all(values.get(key.casefold()) == value.casefold() for key, value in wanted.items())
+        for names, wanted in asked
+    )
+
+
 def _wanted(kind: str, given: list[str], present: list[str]) -> set[str]:
     """The folded names that a filter stands for: a sequence's members, a path's folder, a file's protocol."""
     offered = {o.entry.name.casefold(): o.entry.target for o in Registry.discover().offers if o.kind == kind}
     known, names = {name.casefold() for name in present} | offered.keys(), set()
     for text in given:
-        name = (
-            text.casefold() if text.casefold() in known else Path(text).name.casefold().removesuffix(".toml")
-        )
-        if name not in known:
+        path = Path(text.casefold())
+        guesses = text.casefold(), path.name.removesuffix(".toml"), f"{path.parent.name}-{path.stem}"
+        if not (name := next((guess for guess in guesses if guess in known), None)):
             raise unknown(kind.replace("dataset", "data set"), text, [*offered, *present])
         target = offered.get(name)
         names |= {member.casefold() for member in target} if isinstance(target, tuple) else {name}

@@ -26,16 +26,20 @@ class Planned(BaseModel):
     protocol: str
     datasets: list[str]
     seed: int
+    split: int | None = None
 
 
 class Standing(NamedTuple):
+    """How a planned run stands."""
+
     study: str
     run: Planned
-    state: Literal["done", "failed", "missing"]
+    state: Literal["done", "failed", "skipped", "missing"]
     error: str = ""
     traceback: Path | None = None
 
     def flat(self) -> dict[str, object]:
+        """Return it as one row of a frame, or of JSON."""
         failure = {"error": self.error or None, "traceback": self.traceback and str(self.traceback)}
         return {
             "study": self.study,
@@ -52,38 +56,43 @@ class _Plan(BaseModel):
 
 
 class Ledger:
+    """The plans and the failures in a results folder."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def plan(self, study: str, runs: Sequence[Planned]) -> None:
+        """Keep the list of a sweep's runs, in place of its earlier one."""
         self._store.write(
             f"{study_stem(study)}.plan", _Plan(study=study, runs=list(runs)).model_dump_json().encode()
         )
 
-    def fail(self, runs: Iterable[Planned], message: str, traceback: str) -> Path | None:
-        """Keep a failure for each of these runs that has no record. The disk may be what failed."""
-        path = None
+    def fail(self, runs: Iterable[Planned], message: str, traceback: str = "") -> None:
+        """Keep why each of these runs has no record, if the disk allows. With no traceback, it was skipped."""
         with suppress(ZslbenchError):
             for run in runs:
                 if not self._store.get(run.id):
                     text = _BETWEEN.join([run.model_dump_json(), " ".join(message.split()), traceback])
-                    path = self._store.write(self._failure(run), text.encode(errors="backslashreplace"))
-        return path
+                    self._store.write(self._failure(run), text.encode(errors="backslashreplace"))
 
     def clear(self, run: Planned) -> None:
+        """Forget a run's failure."""
         (self._store.folder / self._failure(run)).unlink(missing_ok=True)
 
     def standing(self, study: str, run: Planned) -> Standing:
+        """Return how a run stands now."""
         if self._store.get(run.id):
             return Standing(study, run, "done")
         path = self._store.folder / self._failure(run)
-        with suppress(OSError, IndexError):
-            message = path.read_text(encoding="utf-8", errors="replace").split(_BETWEEN)[1]
+        with suppress(OSError, ValueError):
+            _, message, traceback = path.read_text(encoding="utf-8", errors="replace").split(_BETWEEN, 2)
+            if not traceback:
+                return Standing(study, run, "skipped", message)
             return Standing(study, run, "failed", message, path)
         return Standing(study, run, "missing")
 
     def all(self) -> tuple[list[Standing], list[str]]:
-        """The runs of every sweep as it was planned, other runs that failed, and the files that are damaged."""
+        """Return the runs of every sweep as planned and other runs that failed; and the damaged files."""
         folder, found, faults = self._store.folder, [], []
         for path in sorted(folder.glob("studies/[!.]*.plan")):
             try:
@@ -106,5 +115,5 @@ class Ledger:
 
 
 def study_stem(study: str) -> Path:
-    """Where in the results folder a study's files are, less their suffix."""
+    """Return where in the results folder a study's files are, less their suffix."""
     return Path("studies", re.sub(r"\W+", "-", study).strip("-")[:150] or "study")

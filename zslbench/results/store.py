@@ -1,41 +1,40 @@
 """The results folder: for each run, ID.h5 and then ID.json, each put in place by an atomic rename."""
 
-import io
 import os
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from zslbench.errors import ZslbenchError
-from zslbench.results.record import FORMAT_VERSION, Record
+from zslbench.results.record import FORMAT_VERSION, Record, from_version_1
 from zslbench.support.collector import collector_paused
-from zslbench.support.files import PARTIALS, atomically
+from zslbench.support.files import atomically
 
 Arrays = Mapping[str, Any]
-_ABANDONED_AFTER = 24 * 3600  # seconds
 
 
 class Store:
+    """A results folder, which need not exist yet."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def prepare(self) -> None:
-        """Fail now, not after training, if nothing can be saved."""
+        """Make the folder.
+
+        Raises:
+            ZslbenchError: If nothing can be saved there, so that this is known before any training.
+        """
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
-        for partial in (p for inner in ("", "stages/") for p in self.folder.glob(inner + PARTIALS)):
-            with suppress(OSError):
-                if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER:
-                    partial.unlink()
 
     def get(self, run_id: str) -> Record | None:
-        """The finished run of this identity. A damaged record counts as none, so it is made again."""
+        """Return the finished run of this identity. A damaged record counts as none, so it is made again."""
         try:
             record = read_record(self.folder / f"{run_id}.json")
         except ZslbenchError:
@@ -43,7 +42,7 @@ class Store:
         return record if record.id == run_id else None
 
     def all(self) -> tuple[list[Record], list[str]]:
-        """Every record, once each, and a sentence about each that cannot be read.
+        """Return every record, once each, and a sentence about each that cannot be read.
 
         A file ending in .jsonl holds a record on each line.
         """
@@ -51,47 +50,57 @@ class Store:
         names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208 (twice as fast)
         with collector_paused():
             for name in sorted(n for n in names if n.endswith((".json", ".jsonl")) and n[0] != "."):
-                path = f"{self.folder}{os.sep}{name}"
                 try:
-                    content = _content(path)
+                    texts = _record_texts(f"{self.folder}{os.sep}{name}")
                 except ZslbenchError as error:
                     faults.append(str(error))
                     continue
-                lines = content.splitlines() if name.endswith("l") else None
-                for number, text in enumerate([content] if lines is None else lines, start=1):
+                for where, text in texts.items():
                     try:
-                        record = _parsed(text, f"line {number} of {path}" if lines else path)
+                        record = _parsed(text, where)
                         records[record.id] = record
                     except ZslbenchError as error:
                         faults.append(str(error))
         return list(records.values()), faults
 
     def save(self, record: Record, details: Sequence[Arrays]) -> None:
-        """`details` holds the arrays of each data set in turn."""
-        import h5py  # slow to import, and the leaderboard has no use for it
+        """Store a run. `details` holds the arrays of each of its last exams in turn.
 
-        image = io.BytesIO()
-        with h5py.File(image, "w") as file:
-            file.attrs["format_version"] = FORMAT_VERSION
-            for position, (dataset, arrays) in enumerate(zip(record.datasets, details, strict=True)):
+        Raises:
+            ZslbenchError: If it cannot be written. No record is left then.
+        """
+        from zslbench.support.hdf5 import created  # h5py is slow to import, and the leaderboard needs none
+
+        with self._writing(), created(self.folder / f"{record.id}.h5", "predictions", FORMAT_VERSION) as file:
+            for position, (exam, arrays) in enumerate(zip(record.exams, details, strict=True)):
                 group = file.create_group(str(position))
-                group.attrs["dataset"] = dataset.name
+                group.attrs["dataset"] = exam
                 for key, array in arrays.items():
                     group.create_dataset(key, data=array, compression="gzip" if array.nbytes > 4096 else None)
-        text = record.model_dump_json(indent=1, exclude={"reused", "model"})
-        self.write(f"{record.id}.h5", image.getvalue())
-        self.write(f"{record.id}.json", text.encode())
+        self.write(
+            f"{record.id}.json", record.model_dump_json(indent=1, exclude={"reused", "model"}).encode()
+        )
 
     def write(self, name: str | Path, content: bytes) -> Path:
+        """Write any other file of the folder atomically, and return its path.
+
+        Raises:
+            ZslbenchError: If it cannot be written.
+        """
         with self._writing(), atomically(self.folder / name) as partial:
             partial.write_bytes(content)
         return self.folder / name
 
     def details(self, record: Record) -> list[Arrays]:
-        """The arrays saved with a record, or none if they were not copied with it."""
+        """Return the arrays saved with a record, or none if they were not copied with it.
+
+        Raises:
+            ZslbenchError: If their file is damaged.
+        """
         import h5py
 
         from zslbench.data.limits import check_array
+        from zslbench.results.influence import with_influences
 
         def arrays(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             for key, item in group.items():
@@ -105,7 +114,8 @@ class Store:
             return []
         try:
             with h5py.File(path, "r", locking=False) as file:
-                return [dict(arrays(file[str(position)])) for position in range(len(record.datasets))]
+                found = [dict(arrays(file[str(position)])) for position in range(len(record.exams))]
+                return with_influences(record, found) if file.attrs["format_version"] == 1 else list(found)
         except (OSError, LookupError, RuntimeError, ValueError) as error:
             raise ZslbenchError(
                 f"Skipped {path}: it is damaged. Delete its .json and repeat its run."
@@ -122,7 +132,20 @@ class Store:
 
 
 def read_record(path: Path) -> Record:
+    """Read a record of any format version.
+
+    Raises:
+        ZslbenchError: If the file is missing, damaged or of a later format.
+    """
     return _parsed(_content(str(path)), str(path))
+
+
+def _record_texts(path: str) -> dict[str, bytes]:
+    """The text of each record in a file, by what a message calls it."""
+    content = _content(path)
+    if not path.endswith(".jsonl"):
+        return {path: content}
+    return {f"line {number} of {path}": line for number, line in enumerate(content.splitlines(), start=1)}
 
 
 def _content(path: str) -> bytes:
@@ -135,8 +158,9 @@ def _content(path: str) -> bytes:
 
 def _parsed(text: bytes, where: str) -> Record:
     try:
-        return Record.model_validate_json(text)
-    except ValidationError as error:
-        if any(fault["loc"] == ("format_version",) for fault in error.errors()):
-            raise ZslbenchError(f"Skipped {where}: its format is newer. Upgrade zslbench.") from error
+        fields = from_json(text)
+        if fields["format_version"] > FORMAT_VERSION:
+            raise ZslbenchError(f"Skipped {where}: its format is newer. Upgrade zslbench.")
+        return Record.model_validate(from_version_1(fields) if fields["format_version"] == 1 else fields)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ZslbenchError(f"Skipped {where}: it is damaged or not a record. Repeat its run.") from error

@@ -1,7 +1,6 @@
 """Scores made by any other code, judged like a method's."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,27 +10,31 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zslbench.data import names
 from zslbench.data.finding import DatasetSpec, find_datasets
-from zslbench.data.importing.arrays import as_text, is_numpy, read_numpy
-from zslbench.data.importing.sheet import read_sheet
+from zslbench.data.importing.scores import read_scores
 from zslbench.data.rows import Block, DiskRows
 from zslbench.data.task import Task
-from zslbench.discovery.lookup import ProtocolSpec, find_protocol
 from zslbench.discovery.registry import Registry
-from zslbench.discovery.source import source_digest
-from zslbench.errors import ZslbenchError, listing
-from zslbench.evaluation.guard import Guard
-from zslbench.evaluation.stages import Evaluation, Test
+from zslbench.errors import ZslbenchError
+from zslbench.evaluation.cutting import cut
+from zslbench.evaluation.stages import Evaluation, Outcome
+from zslbench.learning.episode import Episode, Exam, Lesson
+from zslbench.learning.guard import Guard
 from zslbench.method import Classes, Method, Scorer, Settings, Train
+from zslbench.model import Model
+from zslbench.protocol import Protocol, ProtocolSpec
 from zslbench.results.record import Record
 from zslbench.results.store import Store
-from zslbench.runs.details import details
-from zslbench.runs.plan import check_fit
-from zslbench.runs.recording import identity, make_record
+from zslbench.runs.imports import Imports
+from zslbench.runs.recording import data_identity, identity, make_record
 from zslbench.support.arguments import items
 from zslbench.support.config import results_folder
 from zslbench.support.randomness import streams_restored
+
+_ONLY_OWN_SPLIT = (
+    "One file of scores can be judged on one data set, under a protocol that learns its training rows at "
+    "once, such as zsl, retrieval or gzsl."
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class _ScoreRows(DiskRows):
 class _Submitted(Method):
     """Its rows are the scores, and a class's vector is the number of its column."""
 
+    transductive = True  # what the other code saw is not known, so it is never marked inductive
+
     def fit(self, train: Train) -> None:
         pass
 
@@ -69,85 +74,80 @@ class _Submitted(Method):
 
 
 def judge(submission: Submission) -> list[Record]:
-    registry = Registry.discover()
-    protocols = [find_protocol(spec, registry) for spec in items(submission.protocol)]
-    datasets = find_datasets(submission.dataset, registry)
-    if len(datasets) != 1 or not protocols or any(protocol.kind == "lifelong" for protocol in protocols):
-        raise ZslbenchError("One file of scores can be judged on one data set, under zsl, retrieval or gzsl.")
-    task = Task.load(datasets[0])
-    for protocol in protocols:
-        check_fit(protocol, [task])
-    scores, stand_in = _matched(submission.scores, task, any(protocol.generalised for protocol in protocols))
-    name, device = submission.name or submission.scores.stem, torch.device("cpu")
-    guard = Guard(name, _Submitted, Settings(), device, submission.seed)
-    with streams_restored(device):
-        outcomes = Evaluation(guard, [stand_in], [Test(protocol) for protocol in protocols]).finish()
+    """Judge a file of scores, and save and return a record for each protocol.
 
-    store, source, records = Store(results_folder(submission.results)), source_digest(_Submitted), []
+    Raises:
+        ZslbenchError: If the file does not fit the data set, or a protocol needs more than one training.
+    """
+    imports, seed = Imports(Registry.discover()), submission.seed
+    protocols = [imports.protocol(spec) for spec in items(submission.protocol)]
+    datasets = find_datasets(submission.dataset, imports.registry)
+    if len(datasets) != 1 or not protocols:
+        raise ZslbenchError(_ONLY_OWN_SPLIT)
+    task = Task.load(datasets[0])
+    exams = [_exams(imported.protocol, task, seed) for imported in protocols]
+    scores, stand_in = _stand_in(submission.scores, task, [exam for listed in exams for exam in listed])
+
+    one_of_each_class = task.data.trainval[
+        np.unique(task.data.labels[task.data.trainval], return_index=True)[1]
+    ]
+    lesson = Lesson(stand_in, one_of_each_class)
+    outcomes = [
+        Outcome(imported.protocol, [Episode(lesson, [exam.on(stand_in) for exam in listed])])
+        for imported, listed in zip(protocols, exams, strict=True)
+    ]
+    method, source = imports.method(_Submitted)
+    name, device = submission.name or submission.scores.stem, torch.device("cpu")
+    model = Model(Guard(method._replace(name=name, origin="external"), device, seed), Settings())
+    evaluation = Evaluation(model, [stand_in], outcomes)
+    with streams_restored(device):
+        evaluation.finish()
+
+    store, records = Store(results_folder(submission.results)), []
     selection = "test" if submission.chosen_on_test else "validation"
     content = hashlib.sha256(np.ascontiguousarray(scores).data).hexdigest()
-    for outcome in outcomes:
-        run_id = identity([name, source, content, selection], [outcome.test], submission.seed, [task])
-        record = make_record(
+    for outcome, (_, stamp, protocol_source) in zip(outcomes, protocols, strict=True):
+        record, details = make_record(
+            evaluation,
             outcome,
-            guard,
-            id=run_id,
-            origin="external",
+            {},
+            id=identity(
+                name,
+                source,
+                content,
+                selection,
+                stamp.fingerprint,
+                protocol_source,
+                seed,
+                data_identity([task]),
+            ),
             source=source,
+            protocol_definition=stamp,
             selection=selection,
             external=True,
         )
-        store.save(record, details(outcome, guard.tasks, {}))
+        store.save(record, details)
         records.append(record)
     return records
 
 
-def _matched(path: Path, task: Task, with_seen: bool) -> tuple[NDArray[Any], Task]:
-    """The scores of the test rows for the candidate classes, and a task whose features they are."""
-    scores, ids, classes = _read(path)
-    data, rows, labels = task.data, task.test_rows(with_seen), task.classes(with_seen)
-    for what, given in (("row", ids), ("class", classes)):
-        if repeated := [key for key, count in Counter(given).items() if count > 1]:
-            raise ZslbenchError(f"{path} has the {what} {listing(repeated)} more than once.")
-    by_name = bool(data.row_names) and not set(ids).isdisjoint(data.row_names)
-    wanted = [data.row_names[row] if by_name else str(row + 1) for row in rows]
-    place = {key: index for index, key in enumerate(ids)}
-    missing = [key for key in wanted if key not in place]
-    if missing or (not by_name and "0" in place):
-        problem = f"lacks the test rows {listing(missing)}" if missing else "has a row 0"
-        raise ZslbenchError(
-            f"{path} {problem}. Identify a row by its number in {task.name}, counting from 1 as the split "
-            "file does, or by its image file's name."
-        )
-    candidates = [data.class_names[label] for label in labels]
-    if None in names.find(candidates, classes) and all(map(str.isdecimal, classes)) and "0" not in classes:
-        candidates = [str(label + 1) for label in labels]
-    columns = names.join(candidates, classes, f"the classes of {path} (names, or labels counting from 1)")
-    scores = scores[np.ix_([place[key] for key in wanted], columns)]
-    if len(bad := np.flatnonzero(~np.isfinite(scores).all(axis=1))):
-        raise ZslbenchError(
-            f"{path} has scores that are not finite for row {listing(wanted[row] for row in bad)}."
-        )
-    numbers = np.zeros((len(data.semantics), 1), np.float32)
-    numbers[labels, 0] = np.arange(len(labels))
+def _exams(protocol: Protocol, task: Task, seed: int) -> Sequence[Exam]:
+    """A protocol's exams, if other code can have met it with the data set's own split."""
+    if protocol.sequential:
+        raise ZslbenchError(_ONLY_OWN_SPLIT)
+    first, *later = cut(protocol, [task], seed)
+    if later or not np.array_equal(first.lesson.rows, task.data.trainval):
+        raise ZslbenchError(_ONLY_OWN_SPLIT)
+    return first.exams
+
+
+def _stand_in(path: Path, task: Task, exams: Sequence[Exam]) -> tuple[NDArray[Any], Task]:
+    """The scores of the exams' rows for their classes, and a task whose features they are."""
+    data = task.data
+    rows = np.unique(np.concatenate([exam.rows for exam in exams]))
+    labels = np.unique(np.concatenate([exam.classes for exam in exams]))
+    scores = read_scores(path, data, task.name, rows, labels)
+    columns = np.zeros((len(data.semantics), 1), np.float32)
+    columns[labels, 0] = np.arange(len(labels))
     features = _ScoreRows(scores, rows, len(data.labels))
-    return scores, replace(
-        task, data=replace(data, features=features, semantics=numbers, trainval=data.trainval[:1])
-    )
-
-
-def _read(path: Path) -> tuple[NDArray[Any], list[str], list[str]]:
-    if not is_numpy(path):
-        sheet = read_sheet(path, keyed=True)
-        return sheet.numbers, sheet.texts[0].cells, sheet.headings
-    arrays = read_numpy(path)
-    if not {"scores", "rows", "classes"} <= arrays.keys():
-        raise ZslbenchError(
-            f"{path} must hold the arrays scores, rows and classes: nothing is matched by position."
-        )
-    scores, ids, classes = arrays["scores"], as_text(arrays["rows"]), as_text(arrays["classes"])
-    if scores.shape != (len(ids), len(classes)) or scores.dtype.kind not in "biuf":
-        raise ZslbenchError(
-            f"{path}: scores must be numbers of shape (rows, classes) = {(len(ids), len(classes))}."
-        )
-    return scores.astype(np.result_type(scores, np.float32)), ids, classes
+    return scores, replace(task, data=replace(data, features=features, semantics=columns, same_space=False))

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +16,38 @@ import torch
 from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError, blamed
 from zslbench.results.ledger import Ledger
-from zslbench.runs.executor import Execution, execute
-from zslbench.runs.job import LoadedJob
+from zslbench.runs.execute import execute, raise_all
+from zslbench.runs.job import Execution, Job, skipping
 from zslbench.studies.study import Slurm
-from zslbench.studies.sweep import Sweep
+from zslbench.studies.sweep import Sweep, SweepRequest
 from zslbench.support import progress
+from zslbench.support.memory import claim_process
 
 _ARRAY_SIZE = 1000  # SLURM's default limit
 _SLOWEST_POLL = 30  # seconds
 _FILE_DELAY = 60  # seconds for which a network file system may hide what a node wrote
 
 
-def submit(sweep: Sweep, jobs: Mapping[int, LoadedJob], at_once: int | None) -> dict[int, Any]:
-    """Queue these of the sweep's jobs, and return submitit's handle of each."""
+def planned_here(request: SweepRequest, registry: Registry, shard: str | None) -> Sweep:
+    """Plan a sweep on a login node, which need not have the card that its jobs will use."""
+    sweep = Sweep(replace(request, device="cpu"), registry, shard)
+    sweep.request = request
+    return sweep
+
+
+def submit(sweep: Sweep, at_once: int | None) -> dict[int, Any]:
+    """Queue a sweep's unfinished jobs, and return submitit's handle of each by its place.
+
+    Raises:
+        ZslbenchError: If there is no SLURM here, or it refuses them.
+    """
+    sweep.announce()
+    jobs = {place: job for place, job in sweep.jobs.items() if not job.finished()}
     if not shutil.which("sbatch"):
         raise ZslbenchError("There is no sbatch here. Use --executor slurm on a cluster's login node.")
     if not jobs:
         return {}
-    store, asked = next(iter(jobs.values())).job.store, sweep.study.slurm
+    store, asked = sweep.store, sweep.request.study.slurm
     store.prepare()
     executor = submitit.SlurmExecutor(store.folder.resolve() / "slurm", max_num_timeout=0)
     given = {"partition": asked.partition, "account": asked.account, "gpus_per_node": asked.gpus}
@@ -52,15 +67,15 @@ def submit(sweep: Sweep, jobs: Mapping[int, LoadedJob], at_once: int | None) -> 
     for start in range(0, len(places), _ARRAY_SIZE):
         with blamed("SLURM refused the jobs"), executor.batch():
             for place in places[start : start + _ARRAY_SIZE]:
-                runs = list(jobs[place].planned.values())
+                runs = jobs[place].runs
                 for run in runs:
                     Ledger(store).clear(run)
-                handles[place] = executor.submit(_on_node, sweep, runs[0].request, Path.cwd(), place)
+                handles[place] = executor.submit(_on_node, sweep.request, runs[0].request, Path.cwd(), place)
     return handles
 
 
-def collect(jobs: Mapping[int, LoadedJob], handles: Mapping[int, Any]) -> Execution:
-    """Wait until the queue holds none of the handles. Ctrl-C cancels them."""
+def collect(sweep: Sweep, handles: Mapping[int, Any]) -> Execution:
+    """Wait until the queue holds none of the handles, and return what the jobs gave. Ctrl-C cancels them."""
     names, pause = {handle.job_id for handle in handles.values()}, 0.5
     try:
         while left := _queued(names):
@@ -69,15 +84,14 @@ def collect(jobs: Mapping[int, LoadedJob], handles: Mapping[int, Any]) -> Execut
     except KeyboardInterrupt:
         subprocess.run(["scancel", *{name.partition("_")[0] for name in names}], check=False)
         raise
-    execution, deadline = Execution(), time.monotonic() + _FILE_DELAY
-    for place, job in jobs.items():
+    execution, deadline = Execution(skipped=list(sweep.skipped)), time.monotonic() + _FILE_DELAY
+    for place, job in sweep.jobs.items():
         handle = handles.get(place)
         while handle and not _ended_in_view(handle) and time.monotonic() < deadline:
             time.sleep(1)
-        if records := job.finished():
-            execution.records += [record.model_copy(update={"reused": not handle}) for record in records]
-        else:
-            execution.failures.append(_failure(job, handle))
+        records = job.finished() or [record for record in job.stored() if record]
+        execution.records += [record.model_copy(update={"reused": not handle}) for record in records]
+        _add_unfinished(execution, job, handle)
     return execution
 
 
@@ -87,14 +101,15 @@ def _cpus(asked: Slurm) -> int:
     return int(options.get("cpus-per-task", asked.cpus))
 
 
-def _on_node(sweep: Sweep, request: str, folder: Path, place: int) -> None:
+def _on_node(request: SweepRequest, first_run: str, folder: Path, place: int) -> None:
     """The study is planned again here, so that data sets are read from their files and not sent along."""
     os.chdir(folder)
-    torch.set_num_threads(_cpus(sweep.study.slurm))
-    jobs = sweep.jobs(Registry.discover())[place : place + 1]
-    if not jobs or next(iter(jobs[0].planned.values())).request != request:
+    claim_process()
+    torch.set_num_threads(_cpus(request.study.slurm))
+    job = Sweep(request, Registry.discover()).jobs.get(place)
+    if not job or job.runs[0].request != first_run:
         raise ZslbenchError("The study's data or presets changed while this job waited. Repeat the sweep.")
-    execute([jobs[0].job]).check()
+    raise_all(execute([job]).failures)
 
 
 def _queued(names: set[str]) -> set[str]:
@@ -120,13 +135,19 @@ def _log(handle: Any) -> str:
     return path.read_text(errors="replace") if path.exists() else ""
 
 
-def _failure(job: LoadedJob, handle: Any) -> ZslbenchError:
-    ledger, runs = Ledger(job.job.store), job.planned.values()
-    if errors := [standing.error for run in runs if (standing := ledger.standing("", run)).error]:
-        return ZslbenchError(errors[0])
-    message = (
-        f"{job.job.label}: SLURM job {handle.job_id} ended without a result. It may have been cancelled, or "
-        f"run out of time or memory; see {handle.paths.stdout}."
-    )
-    ledger.fail(runs, message, _log(handle))
-    return ZslbenchError(message)
+def _add_unfinished(execution: Execution, job: Job, handle: Any) -> None:
+    """Say why each of a job's runs that has no record has none."""
+    ledger = Ledger(job.store)
+    for run in job.runs:
+        standing = ledger.standing("", run)
+        if standing.state == "skipped":
+            execution.skipped.append(skipping(run.method, run.protocol, job.tasks, standing.error))
+        elif standing.state == "failed":
+            execution.failures.append(ZslbenchError(standing.error))
+        elif standing.state == "missing":
+            message = (
+                f"{job.label}: SLURM job {handle.job_id} ended without a result. It may have been cancelled, or "
+                f"run out of time or memory; see {handle.paths.stdout}."
+            )
+            ledger.fail([run], message, _log(handle) or message)
+            execution.failures.append(ZslbenchError(message))

@@ -1,5 +1,6 @@
 """A study file: methods x data sets x task orders x settings x seeds."""
 
+import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from itertools import permutations, product
@@ -37,6 +38,8 @@ class Slurm(BaseModel):
 
 
 class Study(BaseModel):
+    """A study file. docs/studies.md describes its keys."""
+
     name: str
     description: str = ""
     methods: Names
@@ -47,6 +50,7 @@ class Study(BaseModel):
     settings: Annotated[list[dict[str, Any]], BeforeValidator(_several)] = []
     seeds: int | str | list[Any] = 0
     calibrate: bool = False
+    splits: PositiveInt | None = None
     metrics: Names = []  # for its table and figure; the default is each protocol's ranking metric
     slurm: Slurm = Slurm()
     format_version: Literal[1] = 1
@@ -65,6 +69,7 @@ class Study(BaseModel):
         return study
 
     def grids(self) -> list[dict[str, list[Any]]]:
+        """Return each table of settings, with a list of values for every key."""
         grids = [
             {key: v if isinstance(v, list) else [v] for key, v in grid.items()} for grid in self.settings
         ]
@@ -109,9 +114,11 @@ class Study(BaseModel):
 
 
 def shipped_studies() -> dict[str, Path]:
+    """Return the files of the studies that ship with zslbench, by name."""
     return {path.stem: path for path in sorted(Path(str(files("zslbench_studies"))).glob("*.toml"))}
 
 
 def _beside(folder: Path, spec: str) -> str:
-    file = spec.rpartition(":")[0] if ".py:" in spec else spec.rpartition("@")[0] or spec
+    """A spec whose file lies beside the study gets that path. A class, an option or a split may follow the file."""
+    file = re.split(r"(?<=\.py):|(?<=\.toml):|(?<=\.mat)\+|@(?=[^@/]*$)", spec)[0]
     return str(folder / spec) if folder != Path() and (folder / file).exists() else spec

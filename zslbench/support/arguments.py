@@ -15,7 +15,9 @@ def items(given: object) -> list[Any]:
     if isinstance(given, str):
         whole = [given] if "," in given and os.path.exists(given) else given.split(",")  # noqa: PTH110
         return [part.strip() for part in whole if part.strip()]
-    if isinstance(given, Iterable):
+    if isinstance(given, Iterable) and not hasattr(
+        given, "model_dump"
+    ):  # a Protocol iterates over its fields
         return [item for part in given for item in items(part)]
     return [given]
 
@@ -35,3 +37,19 @@ def seed_list(given: int | str | Iterable[int]) -> list[int]:
             raise ZslbenchError(f"At most {MOST_SEEDS:,} seeds can be run by one command.")
         seeds |= dict.fromkeys(span)
     return list(seeds)
+
+
+def split_options(text: str) -> tuple[str, dict[str, str]]:
+    """Take NAME:key=value:key=value apart. The name may hold colons of its own, as FILE.py:Class does.
+
+    Raises:
+        ZslbenchError: If a key is given twice.
+    """
+    name, *pairs = re.split(r":(?=[^:=/\\]+=[^/\\]*$)", text)
+    options: dict[str, str] = {}
+    for pair in pairs:
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if key in options:
+            raise ZslbenchError(f"{text} gives '{key}' twice. Keep one.")
+        options[key] = value
+    return name.strip(), options

@@ -17,6 +17,8 @@ _RANDOM_TRIALS = 6  # before the model of good settings takes over
 
 
 class Trial(BaseModel):
+    """One point that was tried, and its validation score or why it has none."""
+
     values: dict[str, Any]  # none for the first, which is the method as it stands
     score: float | None = None
     error: str = ""
@@ -39,10 +41,11 @@ class Space:
             )
 
     def fingerprint(self) -> str:
+        """Return text that is equal for searches that may share their trials."""
         return repr((self._start.model_dump(mode="json"), self._distributions, self._choices))
 
     def suggest(self, earlier: Sequence[Trial], seed: int) -> dict[str, Any]:
-        """A function of its arguments alone, so that a resumed search equals an unbroken one."""
+        """Return the next values to try. They depend on the arguments alone, so a search can be resumed."""
         if not earlier:
             return {}
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -82,5 +85,7 @@ class Space:
     def _value(self, key: str, at: Any) -> Any:
         if key in self._choices:
             return self._choices[key][at]
-        own = self._distributions[key]
-        return min(max(float(f"{at:.3g}"), own.low), own.high) if isinstance(own, FloatDistribution) else at
+        bounds = self._distributions[key]
+        if not isinstance(bounds, FloatDistribution):
+            return at
+        return min(max(float(f"{at:.3g}"), bounds.low), bounds.high)

@@ -1,5 +1,6 @@
 """Figures that need a board's records alone."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -57,25 +58,44 @@ def cost(board: Board) -> Figure | None:
 
 
 def forgetting(board: Board) -> Figure | None:
-    """A panel for each task, from the stage that learned it, as the mean over seeds."""
-    metric, count, entries = board.protocol.main_metric, len(board.datasets), dict[str, Line2D]()
+    """Draw the results after each stage, as means over seeds: a panel for each task, or for a stream each metric."""
+    first, entries = board.rows[0].first, dict[str, Line2D]()
+    count, metric = len(first.stages), first.stage_metric
     if count < 2:
         return None
-    drawn, axes = panels(f"{metric} after each stage: {board.title}", min(count, _MOST_PANELS))
-    rows = sorted(board.rows, key=lambda row: row.separate_models)  # which have nothing to forget
-    for task, own in enumerate(axes):
-        stages = range(task, count)
-        for row, colour, marker in zip(rows, COLOURS, MARKERS, strict=False):
-            means = [fmean(r.stages[at].by_task(metric)[task] for r in row.runs) for at in stages]
-            (entries[row.label],) = own.plot(
-                [at + 1 for at in stages], means, color=colour, marker=marker, ms=4
+    if len(first.exams) > 1:
+        title, curves = metric, [(exam, metric) for exam in first.exams]
+    else:
+        title = "Results"
+        curves = list(
+            dict.fromkeys(
+                (first.exams[0], key) for s in first.stages for key in s.scores.get(first.exams[0], ())
             )
-        own.set(xlim=(0.7, count + 0.3), xticks=range(1, count + 1, -(-count // 10)))
-        own.sharey(axes[0])
-        name_axes(own, board.names[task], "tasks learned", metric)
-    axes[0].autoscale(axis="y")
+        )
+    drawn, all_axes = panels(f"{title} after each stage: {board.title}", min(len(curves), _MOST_PANELS))
+    rows = sorted(board.rows, key=lambda row: row.separate_models)  # which have nothing to forget
+    for axes, (exam, key) in zip(all_axes, curves, strict=False):
+        for row, colour, marker in zip(rows, COLOURS, MARKERS, strict=False):
+            means = _by_stage(row, first.exams.index(exam), key)
+            (entries[row.label],) = axes.plot(
+                list(means), list(means.values()), color=colour, marker=marker, ms=4
+            )
+        axes.set(xlim=(0.7, count + 0.3), xticks=range(1, count + 1, -(-count // 10)))
+        axes.sharey(all_axes[0])
+        name_axes(axes, exam, "tasks learned", key)
+    all_axes[0].autoscale(axis="y")
     legend(drawn, entries)
     return drawn
+
+
+def _by_stage(row: Row, exam: int, metric: str) -> dict[int, float]:
+    """One of the last exams' means over a row's runs, at each stage from 1 that has it."""
+    values = defaultdict(list)
+    for run in row.runs:
+        for number, stage in enumerate(run.stages, start=1):
+            if metric in (figures := stage.scores.get(run.exams[exam], {})):
+                values[number].append(figures[metric])
+    return {number: fmean(of_runs) for number, of_runs in values.items()}
 
 
 def by_setting(boards: Sequence[Board], metric: str) -> Figure | None:
@@ -84,22 +104,23 @@ def by_setting(boards: Sequence[Board], metric: str) -> Figure | None:
     if not (by_key := grouped(curves, lambda curve: curve[1])[:_MOST_PANELS]):
         return None
     title = boards[0].title if len(boards) == 1 else boards[0].protocol.name + boards[0].caveat
-    (drawn, axes) = panels(f"{metric} against a setting: {title}", len(by_key), 4.5)
+    drawn, all_axes = panels(f"{metric} against a setting: {title}", len(by_key), 4.5)
     entries = dict[str, Line2D]()
-    for own, alike in zip(axes, by_key, strict=True):
+    for axes, alike in zip(all_axes, by_key, strict=True):
         for board, key, rows in alike[: 3 * len(COLOURS)]:
             others = changes({k: v for k, v in rows[0].first.overrides.items() if k != key})
             label = labelled(rows[0].method, rows[0].preset, others, rows[0].first.calibrated)
-            label += f" on {board.names[0]}" * (len(boards) > 1)
+            if len(boards) > 1:
+                label += f" on {board.names[0]}"
             at = [*entries, label].index(label)
             values, scores = [row.first.settings[key] for row in rows], [row.metrics[metric] for row in rows]
             means, stds = [score.mean for score in scores], [score.std or 0 for score in scores]
             colour, marker = COLOURS[at % len(COLOURS)], MARKERS[at % 7]
-            bars = own.errorbar(values, means, stds, color=colour, marker=marker, ms=4, capsize=2)
+            bars = axes.errorbar(values, means, stds, color=colour, marker=marker, ms=4, capsize=2)
             entries[label] = bars.lines[0]
             if values[0] > 0 and values[-1] >= 100 * values[0]:
-                own.set_xscale("log")
-        name_axes(own, x=alike[0][1], y=metric)
+                axes.set_xscale("log")
+        name_axes(axes, x=alike[0][1], y=metric)
     legend(drawn, entries)
     return drawn
 

@@ -1,6 +1,7 @@
 """Which figures a board has, and their files."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _ROWS_READ = 30
 
 
 def board_figures(report: Report, board: Board, images: Path) -> Iterator[tuple[str, Figure]]:
+    """Return each figure that a board has, after its name. `images` is where the gallery's files are."""
     figures = {
         "cost": charts.cost(board),
         "forgetting": charts.forgetting(board),
@@ -34,13 +36,18 @@ def board_figures(report: Report, board: Board, images: Path) -> Iterator[tuple[
 
 
 def write_figures(report: Report, out: Path | None, form: str, images: Path) -> list[Path]:
-    target, stems, written = Store(out or report.store.folder / "figures"), list[str](), []
+    """Write every board's figures in a format such as "png", and return the files."""
+    target, used, written = Store(out or report.store.folder / "figures"), Counter[str](), []
     for board in report.boards:
-        words = [board.protocol.name, *board.names, board.selection * bool(board.caveat)]
-        stems.append(
-            stem := re.sub(r"\W+", "-", " ".join(words)).strip("-").encode()[:150].decode(errors="ignore")
-        )
-        stem += f"-{stems.count(stem)}" * (stems.count(stem) > 1)
+        words = [board.protocol.name, *board.names]
+        if board.selection != "validation":
+            words.append(board.selection)
+        if board.joint:
+            words.append("joint")
+        stem = re.sub(r"\W+", "-", " ".join(words)).strip("-").encode()[:150].decode(errors="ignore")
+        used[stem] += 1
+        if used[stem] > 1:
+            stem += f"-{used[stem]}"
         for name, drawn in board_figures(report, board, images):
             written.append(target.write(f"{stem}-{name}.{form}", rendered(drawn, form)))
     return written

@@ -22,44 +22,51 @@ _MOST_CELLS, _MOST_NAMED = 300, 35  # classes along a confusion matrix
 
 
 def seen_unseen(board: Board, detailed: Detailed) -> Figure | None:
-    if not board.protocol.generalised:
+    """Draw s against u for each of the last exams that has both."""
+    first_row, first_arrays = detailed[0]
+    exams = [number for number, arrays in enumerate(first_arrays) if "curve" in arrays][:8]
+    if not exams:
         return None
     title = f"Seen against unseen accuracy at every offset; a dot is the reported one: {board.title}"
-    (drawn, axes), entries = panels(title, min(len(board.names), 8), height=3.2), dict[str, Line2D]()
-    for task, own in enumerate(axes):
+    (drawn, all_axes), entries = panels(title, len(exams), height=3.2), dict[str, Line2D]()
+    for exam, axes in zip(exams, all_axes, strict=True):
         for (row, arrays), colour in zip(detailed, COLOURS, strict=False):
-            scores = row.first.scores[row.first.datasets[task].name]
-            own.plot(*arrays[task]["curve"].T, color=colour, lw=1.2)
+            top1, seen = arrays[exam]["classes/top1"], arrays[exam]["classes/seen"]
+            axes.plot(*arrays[exam]["curve"].T, color=colour, lw=1.2)
+            axes.plot(top1[~seen].mean(), top1[seen].mean(), "o", color=colour, ms=5, clip_on=False, zorder=3)
             entries[row.label] = Line2D([], [], color=colour, marker="o", ms=5)
-            if "u" in scores and "s" in scores:
-                own.plot(scores["u"], scores["s"], "o", color=colour, ms=5, clip_on=False, zorder=3)
-        own.set(xlim=(0, 100), ylim=(0, 100), aspect="equal")
-        name_axes(own, board.names[task], "u", "s")
+        axes.set(xlim=(0, 100), ylim=(0, 100), aspect="equal")
+        name_axes(axes, first_row.first.exams[exam], "u", "s")
     legend(drawn, entries)
     return drawn
 
 
 def confusion(board: Board, detailed: Detailed) -> Figure | None:
-    if board.protocol.kind == "retrieval":
+    """Draw which classes are taken for which, for the best rows' exams of classification."""
+    every = [
+        (row, exam, arrays)
+        for row, by_exam in detailed
+        for exam, arrays in enumerate(by_exam)
+        if "hit" in arrays
+    ]
+    if not (shown := every[: min(max(3, len(board.names)), 8)]):
         return None
-    every = [(row, task, own) for row, arrays in detailed for task, own in enumerate(arrays)]
-    shown = every[: min(max(3, len(board.names)), 8)]
     drawn, axes = panels(f"Confusion, as a share of each true class: {board.title}", len(shown), 3.6, 3.5)
-    for own, (row, task, arrays) in zip(axes, shown, strict=True):
-        shares, labels, seen = confusion_matrix(arrays, task)
-        image = own.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    for panel, (row, task, arrays) in zip(axes, shown, strict=True):
+        shares, labels, seen = confusion_matrix(arrays, int(arrays["task"]))
+        image = panel.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
         names = (
             [legible(name.decode(), 14) for name in arrays["class_names"][labels]]
             if len(labels) <= _MOST_NAMED
             else []
         )
-        own.set_xticks(range(len(names)), names, rotation=90, size=6)
-        own.set_yticks(range(len(names)), names, size=6)
-        for draw in (own.axhline, own.axvline) if seen else ():
+        panel.set_xticks(range(len(names)), names, rotation=90, size=6)
+        panel.set_yticks(range(len(names)), names, size=6)
+        for draw in (panel.axhline, panel.axvline) if 0 < seen < len(labels) else ():
             draw(seen * len(shares) / len(labels) - 0.5, color=COLOURS[1], lw=0.6)
-        own.spines[:].set_visible(True)
-        order = " (seen, then unseen)" if seen else ""
-        name_axes(own, f"{row.label} on {board.names[task]}", f"predicted{order}", "true")
+        panel.spines[:].set_visible(True)
+        order = " (seen, then unseen)" if 0 < seen < len(labels) else ""
+        name_axes(panel, f"{row.label} on {row.first.exams[task]}", f"predicted{order}", "true")
     drawn.colorbar(image, ax=axes, shrink=0.6).ax.tick_params(labelsize=8)
     return drawn
 
@@ -80,22 +87,28 @@ def confusion_matrix(arrays: Arrays, task: int) -> tuple[NDArray[np.float64], ND
 
 
 def samples(board: Board, detailed: Detailed) -> Figure | None:
-    """Of the best row that offers samples, and of the best that offers more kinds than that one."""
-    offered = [(row, arrays[-1]) for row, arrays in detailed if len(arrays[-1].get("samples/point", ())) > 3]
+    """Draw the samples of the best row that offers any, and of the best that offers more kinds than that one."""
+    offered = [
+        (row, arrays)
+        for row, by_exam in detailed
+        for arrays in by_exam
+        if len(arrays.get("samples/point", ())) > 3
+    ]
     if not offered:
         return None
     richest = max(offered, key=lambda pair: len(set(pair[1]["samples/kind"])))
-    shown, entries = [offered[0], *[richest] * (richest is not offered[0])], dict[str, Line2D]()
+    shown = [richest] if richest is offered[0] else [offered[0], richest]
+    entries = dict[str, Line2D]()
     drawn, axes = panels(f"t-SNE of a few seen classes of {board.names[-1]}", len(shown), 4.5, 4)
     styles: dict[bytes, str] = {b"real": "o", b"generated": "^", b"compound": "x", b"class": "*"}
-    for own, (row, arrays) in zip(axes, shown, strict=True):
+    for panel, (row, arrays) in zip(axes, shown, strict=True):
         points, labels, kinds = (arrays[f"samples/{key}"] for key in ("point", "label", "kind"))
         places = _embedded(points.tobytes(), len(points))
         colours = np.array(COLOURS)[np.unique(labels, return_inverse=True)[1] % len(COLOURS)]
         for kind in dict.fromkeys(kinds):
             marker, mine = styles.setdefault(kind, "sDvP"[len(styles) % 4]), kinds == kind
             size, alpha = (150, 1) if marker == "*" else (20, 0.7)
-            own.scatter(
+            panel.scatter(
                 places[mine, 0],
                 places[mine, 1],
                 s=size,
@@ -107,8 +120,8 @@ def samples(board: Board, detailed: Detailed) -> Figure | None:
             entries[kind.decode()] = Line2D([], [], marker=marker, ls="", color="#555555")
         for label, colour in dict(zip(labels, colours, strict=True)).items():
             entries[f"class {arrays['class_names'][label].decode()}"] = Line2D([], [], lw=5, color=colour)
-        own.set(xticks=[], yticks=[])
-        name_axes(own, row.label)
+        panel.set(xticks=[], yticks=[])
+        name_axes(panel, row.label)
     legend(drawn, entries)
     return drawn
 
@@ -124,6 +137,7 @@ def _embedded(points: bytes, count: int) -> NDArray[np.float32]:
 
 
 def gallery(board: Board, detailed: Detailed, folder: Path) -> Figure | None:
+    """Draw what the best row retrieved for its best and worst classes. `folder` holds the image files."""
     row, (arrays, *_) = detailed[0]
     if "gallery/image" in arrays:
         images = arrays["gallery/image"]
@@ -141,13 +155,13 @@ def gallery(board: Board, detailed: Detailed, folder: Path) -> Figure | None:
         f"Top five of the best and worst classes; a dashed frame is wrong. {row.label} on {board.names[0]}"
     )
     drawn.suptitle(legible(title, 66, 2), size=10)
-    metric = board.protocol.main_metric
+    metric = board.protocol.main_metric if f"classes/{board.protocol.main_metric}" in arrays else "map"
     grid = drawn.subplots(len(images), len(images[0]), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for line, axes, query in zip(images, grid, arrays["gallery/query"], strict=True):
         label = arrays["label"][query]
-        for image, own, found in zip(line, axes, arrays["top_label"][query], strict=True):
-            own.imshow(np.full((1, 1), 230) if image is None else image, cmap="gray", vmin=0, vmax=255)
-            own.spines[:].set(
+        for image, panel, found in zip(line, axes, arrays["top_label"][query], strict=True):
+            panel.imshow(np.full((1, 1), 230) if image is None else image, cmap="gray", vmin=0, vmax=255)
+            panel.spines[:].set(
                 lw=2.5, color=COLOURS[2 if found == label else 1], ls="-" if found == label else "--"
             )
         name = legible(arrays["class_names"][label].decode(), 20)

@@ -30,14 +30,12 @@ def find_run(spec: str, seed: int | None, view: View) -> tuple[Report, Record, l
     named = (
         f"{run.id[:8]} ({run.protocol}, {run.datasets[0].name}, seed {run.seed})" for run in reversed(others)
     )
-    return (
-        report,
-        newest,
-        [f"Of {len(runs)} runs that fit, this is the newest. Others: {listing(named)}."] * bool(others),
-    )
+    note = f"Of {len(runs)} runs that fit, this is the newest. Others: {listing(named)}."
+    return report, newest, [note] if others else []
 
 
 def run_tables(report: Report, record: Record) -> Iterator[Table]:
+    """Yield a run's facts, settings, results, stages and classes, and the published figures."""
     (board,) = make_boards([record])
     facts = {"board": board.title, "seed": record.seed, "created": f"{record.created:%Y-%m-%d %H:%M %Z}"}
     facts |= {"time": f"{record.seconds:.1f} s", "state": f"{record.state_bytes / 1e6:.1f} MB"}
@@ -50,36 +48,48 @@ def run_tables(report: Report, record: Record) -> Iterator[Table]:
     yield Table(f"Run {record.id}", ["method", board.rows[0].label], rows, 2, board.notes)
     if record.settings:
         rows = [
-            [key, json.dumps(value), "set" * (key in record.overrides)]
+            [key, json.dumps(value), "set" if key in record.overrides else ""]
             for key, value in record.settings.items()
         ]
         yield Table("Settings", ["setting", "value", ""], rows, 3)
     yield _scores(record)
     yield _stages(record)
     details = report.details(record)
-    for dataset, arrays in zip(record.datasets, details, strict=False):
-        yield _classes(dataset.name, arrays)
+    for exam, arrays in zip(record.exams, details, strict=False):
+        yield _classes(exam, arrays)
     for quoted in read_quoted():
         if table := _published(record, quoted):
             yield table
 
 
 def _scores(record: Record) -> Table:
-    tables = [*record.scores.items(), *[("mean", record.mean)] * (len(record.scores) > 1)]
-    metrics = list(tables[-1][1])
-    rows = [[name, *(f"{own[key]:z.1f}" if key in own else "" for key in metrics)] for name, own in tables]
-    return Table("Results", ["data", *metrics], rows, 1)
+    tables = list(record.scores.items())
+    if len(tables) > 1:
+        tables.append(("mean", record.mean))
+    metrics = list(dict.fromkeys(key for _, figures in tables for key in figures))
+    return Table(
+        "Results", ["data", *metrics], [[name, *_cells(figures, metrics)] for name, figures in tables], 1
+    )
 
 
 def _stages(record: Record) -> Table:
-    metric, names = record.protocol_definition.main_metric, list(record.scores)
-    rows = [
-        [learned, changes({key: value and float(f"{value:.4g}") for key, value in stage.diagnostics.items()})]
-        + [f"{score:.1f}" for score in stage.by_task(metric)]
-        + [""] * (len(names) - len(stage.scores))
-        for learned, stage in zip(names, record.stages, strict=False)
-    ]
-    return Table(f"{metric} by stage and task", ["after learning", "diagnostics", *names], rows, 2)
+    """With one exam, all its figures at each stage. With several, one figure of each."""
+    metric, exams = record.stage_metric, list(dict.fromkeys(exam for s in record.stages for exam in s.scores))
+    if len(exams) == 1:
+        title, by_stage = "Results by stage", [stage.scores.get(exams[0], {}) for stage in record.stages]
+    else:
+        title = f"{metric} by stage and task"
+        by_stage = [{exam: f[metric] for exam, f in s.scores.items() if metric in f} for s in record.stages]
+    columns = list(dict.fromkeys(key for figures in by_stage for key in figures))
+    rows = []
+    for stage, figures in zip(record.stages, by_stage, strict=True):
+        rounded = {key: value and float(f"{value:.4g}") for key, value in stage.diagnostics.items()}
+        rows.append([stage.learned, changes(rounded), *_cells(figures, columns)])
+    return Table(title, ["after learning", "diagnostics", *columns], rows, 2)
+
+
+def _cells(figures: dict[str, float], keys: list[str]) -> list[str]:
+    return [f"{figures[key]:z.1f}" if key in figures else "" for key in keys]
 
 
 def _classes(dataset: str, arrays: Arrays) -> Table:
@@ -98,16 +108,17 @@ def _classes(dataset: str, arrays: Arrays) -> Table:
 
 def _published(record: Record, quoted: Quoted) -> Table | None:
     """The paper's figures for this method, beside ours where the data sets have the same names."""
-    own = [row for row in quoted.figures if quoted.names.get(row, row).casefold() == record.method.casefold()]
-    if quoted.protocol != record.protocol or not own:
+    method = record.method.casefold()
+    quoted_rows = [row for row in quoted.figures if quoted.names.get(row, row).casefold() == method]
+    if quoted.protocol != record.protocol or not quoted_rows:
         return None
-    plain = {name: name.casefold().partition("@")[0] for name in record.scores}
-    ours = {
-        key: record.scores[name] for name, own in plain.items() for key in (own, _PAPER_NAMES.get(own, own))
-    }
+    ours = {}
+    for name, figures in record.scores.items():
+        plain = name.casefold().partition("@")[0]
+        ours[plain] = ours[_PAPER_NAMES.get(plain, plain)] = figures
     rows = [
         [dataset, metric, str(value), f"{mine[metric]:.1f}" if metric in mine else "-"]
-        for dataset, values in quoted.figures[own[0]].items()
+        for dataset, values in quoted.figures[quoted_rows[0]].items()
         for mine in [ours.get(dataset.casefold(), {})]
         for metric, value in zip(quoted.metrics, values, strict=True)
         if not isnan(value)
@@ -123,9 +134,8 @@ def _differences(record: Record, quoted: Quoted) -> Iterator[str]:
     if unofficial := [dataset.name for dataset in record.datasets if not dataset.published]:
         yield f"its data ({listing(unofficial)}) is not the published files"
     names = [dataset.name.casefold() for dataset in record.datasets]
-    if record.protocol_definition.kind == "lifelong" and names != [
-        name.casefold() for name in quoted.datasets
-    ]:
+    in_turn = len(names) > 1 or "backward_transfer" in record.mean
+    if in_turn and names != [name.casefold() for name in quoted.datasets]:
         yield f"its tasks are not {listing(quoted.datasets)} in that order"
     if record.preset not in (None, "paper"):
         yield f"its preset is {record.preset}"
@@ -133,8 +143,9 @@ def _differences(record: Record, quoted: Quoted) -> Iterator[str]:
         yield f"it sets {changes(record.overrides)}"
     if record.calibrated:
         yield "it is calibrated"
-    yield (
-        "its settings were chosen on test data"
-        if record.selection == "test"
-        else "nothing in it was chosen on test data"
-    )
+    if record.split is not None:
+        yield "its classes were split at random"
+    if record.selection in ("test", "overlap"):
+        yield "its settings were chosen on test data"
+    else:
+        yield "nothing in it was chosen on test data"

@@ -7,23 +7,24 @@ from zslbench.reports.board import changes, grouped, labelled
 from zslbench.reports.tables.table import Table
 from zslbench.results.ledger import Standing
 
-_STATES = ("done", "failed", "missing")
-
 
 def status_tables(standings: Sequence[Standing]) -> list[Table]:
+    """Return a table for each study, with a row for each method, protocol and data."""
     tables = []
     for study in grouped(standings, lambda standing: standing.study):
-        rows = [
-            [*_names(cell[0]), *(_seeds(cell, state) for state in _STATES)] for cell in grouped(study, _names)
-        ]
         counts = Counter[str](standing.state for standing in study)
-        title = f"{study[0].study or 'Outside any sweep'}: {', '.join(f'{counts[s]} {s}' for s in _STATES)}"
-        notes = [
-            f"{len(alike)} failed: {alike[0].error} Traceback: {alike[0].traceback}"
-            for alike in grouped((s for s in study if s.state == "failed"), lambda standing: standing.error)
+        states = ["done", "failed", "missing", *(["skipped"] if counts["skipped"] else [])]
+        rows = [
+            [*_names(cell[0]), *(_seeds(cell, state) for state in states)] for cell in grouped(study, _names)
         ]
-        header = ["method", "protocol", "data", "done", "failed", "missing"]
-        tables.append(Table(title, header, rows, 3, notes))
+        title = f"{study[0].study or 'Outside any sweep'}: {', '.join(f'{counts[s]} {s}' for s in states)}"
+        notes = []
+        for alike in grouped(
+            (standing for standing in study if standing.error), lambda standing: standing.error
+        ):
+            where = f" Traceback: {alike[0].traceback}" if alike[0].traceback else ""
+            notes.append(f"{len(alike)} {alike[0].state}: {alike[0].error}{where}")
+        tables.append(Table(title, ["method", "protocol", "data", *states], rows, 3, notes))
     return tables
 
 
@@ -32,7 +33,7 @@ def _names(standing: Standing) -> tuple[str, str, str]:
     return (
         labelled(run.method, run.preset, changes(run.overrides), run.calibrated),
         run.protocol,
-        ",".join(run.datasets),
+        ",".join(run.datasets) + ("" if run.split is None else f" split {run.split}"),
     )
 
 
@@ -41,4 +42,6 @@ def _seeds(cell: Sequence[Standing], state: str) -> str:
     seeds = sorted({standing.run.seed for standing in cell if standing.state == state})
     spans = grouped(enumerate(seeds), lambda pair: pair[1] - pair[0])
     which = ",".join(f"{span[0][1]}-{span[-1][1]}" if span[1:] else str(span[0][1]) for span in spans)
-    return f"{len(seeds)} (seed{'s' * (len(seeds) > 1)} {which})" if seeds else "0"
+    if not seeds:
+        return "0"
+    return f"{len(seeds)} ({'seeds' if len(seeds) > 1 else 'seed'} {which})"

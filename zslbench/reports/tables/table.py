@@ -12,6 +12,8 @@ _HEADINGS = {"forgetting": "forgot", "backward_transfer": "bwt"}
 
 @dataclass
 class Table:
+    """A title, a header and rows of text, with notes under them."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -20,6 +22,7 @@ class Table:
 
 
 def report_tables(report: Report) -> list[Table]:
+    """Return the tables of all boards, then the quoted ones."""
     tables = [table for board in report.boards for table in board_tables(board)]
     said: set[str] = set()
     for table in reversed(tables):  # a note that several boards share stands once, under the last
@@ -29,14 +32,15 @@ def report_tables(report: Report) -> list[Table]:
 
 
 def board_tables(board: Board) -> list[Table]:
-    protocol, names, title = board.protocol, board.names, board.title
+    """Return a board's ranking and, for a sequence, its results by task."""
+    names, title = board.names, board.title
     metrics = [key for key in board.rows[0].metrics if all(key in row.metrics for row in board.rows)]
     header = ["#", "method", "seeds", *(_HEADINGS.get(key, key) for key in metrics), "time", "state"]
     tables = [Table(title, header, [_cells(row, metrics) for row in board.rows], text_columns=2)]
     if len(names) > 1:
         rows = [[row.label, *map(figure, row.by_task)] for row in board.rows]
         tables.append(
-            Table(f"{protocol.main_metric} on each task after the last", ["method", *names], rows, 1)
+            Table(f"{board.task_metric} on each task after the last", ["method", *board.tasks], rows, 1)
         )
     tables[-1].notes = board.notes
     return tables
@@ -50,6 +54,7 @@ def _cells(row: Row, metrics: list[str]) -> list[str]:
 
 
 def quoted_table(table: Quoted) -> Table:
+    """Return a published table, with its source as the note."""
     blank = [nan] * len(table.metrics)
     rows = [
         [method] + [" / ".join(map(_quoted_figure, by_dataset.get(name, blank))) for name in table.datasets]
@@ -60,6 +65,7 @@ def quoted_table(table: Quoted) -> Table:
 
 
 def figure(spread: Spread) -> str:
+    """Return a mean to one decimal, with its spread if it has one."""
     return f"{spread.mean:z.1f}" + ("" if spread.std is None else f"±{spread.std:.1f}")
 
 

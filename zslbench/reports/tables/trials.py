@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def tuning_table(tuned: Sequence[Tuned]) -> Table:
+    """Return a row for each search, with its settings and its scores before and after."""
     tuning, rows, notes = tuned[0].tuning, [], []
     for found in tuned:
         untuned, method = found.trials[0].score, str(found.preset.method)
@@ -24,6 +25,8 @@ def tuning_table(tuned: Sequence[Tuned]) -> Table:
             notes.append(f"{len(errors)} trial(s) of {method} failed. The first: {errors[0]}")
     if reused := sum(found.reused for found in tuned):
         notes.append(f"Reused {reused} finished trial(s).")
+    if any(found.tuning.selection == "revisited" for found in tuned):
+        notes.append("Tuning used more than the first task, so runs with these settings are ranked apart.")
     notes += [f"Wrote {found.path}" for found in tuned]
     notes.append(f"To use it, add to `zslbench run`: --preset {tuned[0].preset.name}")
     data = "TEST data (oracle)" if tuning.selection == "test" else f"{tuning.folds} validation fold(s)"

@@ -4,7 +4,10 @@ import copy
 import gc
 import io
 import logging
+import random
 import threading
+import time
+import zlib
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, GeneratorType, ModuleType
 
@@ -20,7 +23,7 @@ _NOT_STATE = (
 
 
 def state_bytes(method: Method) -> int:
-    """The memory of every tensor and array that the method can reach, each counted once."""
+    """Return the memory of every tensor and array that the method can reach, each counted once."""
     blocks: dict[object, int] = {}
     for item in _reachable(method):
         if isinstance(item, torch.Tensor) and item.layout == torch.strided:
@@ -36,7 +39,7 @@ def state_bytes(method: Method) -> int:
 
 
 def snapshot(method: Method) -> Method:
-    """A deep copy that shares what cannot be copied, such as open files."""
+    """Return a deep copy that shares what cannot be copied, such as open files."""
     memo: dict[int, object] = {}
     for item in _reachable(method):
         if isinstance(item, _NOT_STATE):
@@ -44,6 +47,22 @@ def snapshot(method: Method) -> Method:
         elif isinstance(item, torch.Tensor) and not item.is_leaf:  # deepcopy refuses these
             memo[id(item)] = item.detach().clone()
     return copy.deepcopy(method, memo)
+
+
+def fingerprint(method: Method) -> int:
+    """Return a number that changes if anything that the method holds is changed in place."""
+    parts = []
+    for item in _reachable(method):
+        if isinstance(item, torch.Tensor):
+            plain = item.detach().to_dense().cpu().contiguous().reshape(-1)
+            parts.append((id(item), zlib.crc32(plain.view(torch.uint8).numpy().data)))
+        elif isinstance(item, np.ndarray):
+            parts.append((id(item), zlib.crc32(item.tobytes())))
+        elif isinstance(item, np.random.Generator | np.random.RandomState | torch.Generator | random.Random):
+            parts.append((id(item), time.monotonic_ns()))  # any use changes it, out of sight
+        elif not isinstance(item, _NOT_STATE):
+            parts.append((id(item), hash(tuple(map(id, gc.get_referents(item))))))
+    return hash(tuple(parts))
 
 
 def _reachable(root: object) -> Iterator[object]:

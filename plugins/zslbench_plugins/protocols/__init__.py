@@ -1,0 +1,1 @@
+"""The built-in protocols. The files in protocols/ name and configure them."""
