@@ -74,6 +74,10 @@ class Encoder:
         """Return a row of features for each result of `prepare`."""
         raise ZslbenchError("it reads only texts. Give it as --text-model.")
 
+    def sketch(self, prepared: Any) -> ArrayLike | None:
+        """Return a fixed count of numbers that an input's copies nearly share. None leaves that to the features."""
+        return None
+
     def encode_texts(self, texts: Sequence[str]) -> ArrayLike:
         """Return a vector for each text."""
         raise ZslbenchError("it reads no texts. Give another --text-model.")

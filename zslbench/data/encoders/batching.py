@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Batch(NamedTuple):
 
     positions: list[int]  # of the readable ones
     features: NDArray[np.float32]  # a row for each of those
+    sketches: NDArray[np.float32]  # likewise, if they were asked for
     faults: dict[int, str]  # what is wrong with each of the others
 
 
@@ -37,18 +39,19 @@ class Feeder:
         self.encoder, self._name = encoder, name
         self._turn = nullcontext() if encoder.runs_in_parallel else threading.Lock()
 
-    def batches(self, inputs: Sequence[Any]) -> Iterator[Batch]:
+    def batches(self, inputs: Sequence[Any], with_sketches: bool = False) -> Iterator[Batch]:
         """Encode inputs, yield them in order, and report the progress."""
         size = self.encoder.batch_size
         spans = [range(start, min(start + size, len(inputs))) for start in range(0, len(inputs), size)]
+        encode = partial(self._encode, inputs, with_sketches)
         if len(spans) <= 1:  # such as a service's one image, which should not wait for threads to start
-            yield from (self._encode(inputs, span) for span in spans)
+            yield from map(encode, spans)
             return
-        for span, batch in zip(spans, self._in_workers(inputs, spans), strict=True):
+        for span, batch in zip(spans, self._in_workers(encode, spans), strict=True):
             yield batch
             progress.report(span.stop / len(inputs))
 
-    def _in_workers(self, inputs: Sequence[Any], spans: list[range]) -> Iterator[Batch]:
+    def _in_workers(self, encode: Callable[[range], Batch], spans: list[range]) -> Iterator[Batch]:
         """Give each worker whole batches and its share of the cores.
 
         On a CPU that beats one batch at a time on all cores, where each layer waits for its slowest thread.
@@ -67,7 +70,7 @@ class Feeder:
         torch.set_num_threads(cores)  # the workers' calls also set what any new thread would start with
         try:
             for span in spans:
-                waiting.append(pool.submit(self._encode, inputs, span))
+                waiting.append(pool.submit(encode, span))
                 if len(waiting) > 2 * workers:
                     yield waiting.popleft().result()
             while waiting:
@@ -75,18 +78,23 @@ class Feeder:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _encode(self, inputs: Sequence[Any], span: range) -> Batch:
+    def _encode(self, inputs: Sequence[Any], with_sketches: bool, span: range) -> Batch:
         prepared, faults = {}, {}
         for position in span:
             try:
                 prepared[position] = self.encoder.prepare(inputs[position])
             except Exception as error:  # each decoder fails in its own way
                 faults[position] = str(getattr(error, "strerror", None) or error).rstrip(".")
+        nothing = np.empty((0, 0), np.float32)
         if not prepared:
-            return Batch([], np.empty((0, 0), np.float32), faults)
+            return Batch([], nothing, nothing, faults)
         with self._turn, blamed(f"The backbone '{self._name}'"):
             features = checked_rows(self.encoder.encode(list(prepared.values())), len(prepared))
-        return Batch(list(prepared), features, faults)
+            if not with_sketches:
+                return Batch(list(prepared), features, nothing, faults)
+            sketches = [self.encoder.sketch(item) for item in prepared.values()]
+            drawn = features if sketches[0] is None else checked_rows(np.array(sketches), len(prepared))
+        return Batch(list(prepared), features, drawn, faults)
 
 
 def checked_rows(result: ArrayLike, count: int) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -133,9 +134,18 @@ class Encoders:
         return self._text_choice is not None
 
     @property
+    def feeder(self) -> Feeder:
+        """What runs the backbone."""
+        if self._feeder is None:  # once it is loaded, images need not wait for texts
+            with self._lock:
+                choice = self._chosen_backbone()
+                self._feeder = self._feeder or Feeder(choice.load(self._device), choice.name)
+        return self._feeder
+
+    @property
     def backbone(self) -> Encoder:
         """The encoder of inputs, loaded."""
-        return self._loaded_feeder().encoder
+        return self.feeder.encoder
 
     @property
     def text_model(self) -> Encoder:
@@ -204,7 +214,7 @@ class Encoders:
             raise ZslbenchError("There is nothing to encode.")
         inputs = [Path(item) if isinstance(item, str) else item for item in inputs]
         parts = []
-        for batch in self._loaded_feeder().batches(inputs):
+        for batch in self.feeder.batches(inputs):
             for position, fault in batch.faults.items():
                 name = inputs[position] if isinstance(inputs[position], Path) else f"input {position + 1}"
                 raise ZslbenchError(f"Cannot read {name}: {fault}.")
@@ -223,7 +233,7 @@ class Encoders:
         Yields:
             The readable files of each batch, and their features.
         """
-        for batch in self._loaded_feeder().batches(paths):
+        for batch in self.feeder.batches(paths):
             for position, fault in batch.faults.items():
                 skipped(f"Skipped {paths[position]}: {fault}.")
             if batch.positions:
@@ -261,7 +271,7 @@ class Encoders:
         if identifiers and 2 * len(identifiers) >= len(names):  # among words, 747 is a name like any other
             self._warn(
                 f"The class names {listing(identifiers, most=3)} are identifiers, which embed to nothing "
-                "meaningful. Give --classes a list of each identifier with its name or a description."
+                "meaningful. Give --classes a list of each identifier with its name."
             )
         with self._lock, blamed(f"The text model '{choice.name}'"):  # a tokenizer serves one thread at a time
             parts = (
@@ -270,14 +280,18 @@ class Encoders:
             vectors = np.concatenate([checked_rows(model.encode_texts(part), len(part)) for part in parts])
         sums = np.zeros((len(names), vectors.shape[1]), np.float32)
         np.add.at(sums, owners, _at_length_1(vectors))
+        self._warn_of_twins(names, sums)
         return _at_length_1(sums)
 
-    def _loaded_feeder(self) -> Feeder:
-        if self._feeder is None:  # once it is loaded, images need not wait for texts
-            with self._lock:
-                choice = self._chosen_backbone()
-                self._feeder = self._feeder or Feeder(choice.load(self._device), choice.name)
-        return self._feeder
+    def _warn_of_twins(self, names: Sequence[str], vectors: NDArray[np.float32]) -> None:
+        """Some tokenizers drop signs, letter case or whole scripts, so that A+ reads as A-."""
+        by_vector = defaultdict(list)
+        for name, vector in zip(names, vectors.round(4) + 0.0, strict=True):
+            by_vector[vector.tobytes()].append(name)
+        if twins := [" = ".join(group) for group in by_vector.values() if len(set(group)) > 1]:
+            self._warn(
+                f"The text model reads some classes alike: {listing(twins)}. Describe them in words with --classes."
+            )
 
     def _chosen_backbone(self) -> Choice:
         if self._backbone_choice is None:

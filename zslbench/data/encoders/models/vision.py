@@ -17,6 +17,7 @@ from zslbench.errors import ZslbenchError
 Inputs = Mapping[str, torch.Tensor]
 
 _LEAST_COSINE = 0.99  # of bfloat16's features to float32's, on a test card
+_THUMBNAIL = 8  # pixels across
 _OVERSAMPLING = 3  # a large JPEG is decoded at no fewer than this many pixels across for each of the model's
 
 
@@ -78,6 +79,13 @@ class ImageModel(Encoder):
             batch = {key: torch.cat([prepared[at][key] for at in positions]) for key in prepared[0]}
             rows.update(zip(positions, self._features(batch).float().cpu().numpy(), strict=True))
         return np.stack([rows[position] for position in range(len(prepared))])
+
+    def sketch(self, prepared: Inputs) -> NDArray[np.float32] | None:
+        """Shrink what the model sees to a thumbnail, which resizing and compression leave nearly as it is."""
+        pixels = prepared["pixel_values"]
+        if pixels.ndim != 4:
+            return None
+        return torch.nn.functional.adaptive_avg_pool2d(pixels, _THUMBNAIL).flatten().numpy()
 
     def _load(self, source: Pretrained) -> None:
         """Keep the part of the model that reads images, in float32."""
