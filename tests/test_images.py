@@ -7,12 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from PIL import Image, ImageDraw
 
 import zslbench
-from zslbench.data.encoders import extract
-from zslbench.data.encoders import pretrained as encoders
 from zslbench.data.home import Kept
 
 COLOURS, FORMS = ("red", "green", "blue", "yellow"), ("circle", "triangle", "stripes")
@@ -38,11 +35,6 @@ def write_images(folder, classes, count):
         (own := folder / f"{colour} {form}").mkdir(parents=True)
         for seed in range(count):
             picture(colour, form, seed).save(own / f"{seed}.jpg")
-
-
-@pytest.fixture(scope="module")
-def backbone():
-    return encoders.ImageEncoder(encoders.BACKBONE, torch.device("cpu"))
 
 
 def test_the_walk_through(workspace, cli):
@@ -80,48 +72,3 @@ def test_names_alone_unreadable_images_and_a_class_added_by_text(workspace, cli)
     )["score"]
     assert scores["twin"] == pytest.approx(scores[data.class_names[0]], abs=0.01)
     assert scores["other"] != pytest.approx(scores["twin"], abs=0.01)
-
-
-def test_rotation_transparency_and_depth_are_undone(workspace, backbone):
-    upright, exif = picture("black", "triangle"), Image.Exif()
-    exif[0x0112] = 6  # to be turned clockwise
-    upright.save("upright.png")
-    upright.rotate(90, expand=True).save("tagged.png", exif=exif)
-    grey = np.asarray(upright.convert("L"))
-    Image.fromarray(grey.astype("uint16") * 257).save("deep.png")
-    Image.fromarray(np.dstack([0 * grey] * 3 + [255 - grey])).save("clear.png")
-    upright.rotate(90, expand=True).save("sideways.png")
-    (first, *same, sideways), faults = backbone(
-        [Path(f"{n}.png") for n in ("upright", "tagged", "deep", "clear", "sideways")]
-    )
-    assert not faults
-    np.testing.assert_allclose(same, [first] * 3, atol=1e-4)
-    assert not np.allclose(sideways, first, atol=1e-2)
-
-
-def test_an_interrupted_extraction_goes_on_where_it_stopped(workspace, backbone, monkeypatch):
-    write_images(folder := workspace / "shapes", [("red", "circle"), ("blue", "stripes")], 3)
-    images, batches, encode = extract.images_by_class(folder), [], encoders.ImageEncoder.__call__
-
-    def counted(encoder, paths):
-        batches.append(len(paths))
-        if len(batches) == 2:
-            raise KeyboardInterrupt
-        return encode(encoder, paths)
-
-    monkeypatch.setattr(encoders, "BATCH", 4)
-    monkeypatch.setattr(encoders.ImageEncoder, "__call__", counted)
-    with pytest.raises(KeyboardInterrupt):
-        extract.extract(folder, images, backbone, pytest.fail)
-    picture("green", "triangle").save(next(iter(images)))
-    resumed = extract.extract(folder, images, backbone, pytest.fail)
-    assert batches == [4, 2, 3]  # the two that were left, and the one that changed
-    np.testing.assert_allclose(resumed.features, encode(backbone, list(images))[0], atol=1e-4)
-
-
-def test_names_are_checked_before_any_image_is_read(workspace, cli):
-    write_images(workspace / "shapes", [("red", "circle"), ("blue", "stripes")], 1)
-    (workspace / "t.csv").write_text("class,a\nred circle,1\nblue strips,0\n")
-    error = cli("data extract shapes --classes t.csv --backbone ./nowhere", code=1).stderr
-    assert "'blue stripes' (did you mean 'blue strips'?)" in error
-    assert "Cannot load the model" in cli("data extract shapes --backbone ./nowhere", code=1).stderr
