@@ -20,10 +20,10 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-ifdef CPU
+ifeq ($(TORCH),cpu)
 	$(BIN)/pip install --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu --no-deps torch
 else
-	@echo "On Linux, PyPI's torch brings several GB of CUDA packages. 'make run CPU=1' installs it without them."
+	@echo "On Linux, PyPI's torch brings several GB of CUDA packages. 'make run TORCH=cpu' installs it without them."
 endif
 	$(BIN)/pip install --constraint constraints.txt --editable .
 	touch $@

@@ -153,7 +153,7 @@ def test_weights_that_do_not_load_are_refused(tiny, kind):
     shutil.move("new", file)
     encoders = Encoders.named(kind, kind)
     with pytest.raises(ZslbenchError, match=r"weights of .* are missing.*'module\."):
-        encoders.backbone if kind in ("resnet", "clip") else encoders.text_model
+        getattr(encoders, "backbone" if kind in ("resnet", "clip") else "text_model")
 
 
 def test_a_text_model_without_its_tokenizer_is_refused(tiny):

@@ -55,6 +55,7 @@ def files_of(data, rows):
         ("ant ant/more bee bee/more", "ant ant bee bee", None),
         ("ant/clip1 ant/clip2 bee/clip3", "ant ant bee", None),
         ("ant/images bee/images", "ant bee", None),
+        ("ant bee cat/train cat/test", "ant bee cat cat", None),
         ("photos/ant photos/bee", "ant bee", None),
         ("train/ant train/bee", "ant bee", None),
         ("car ship train test_tube tram", "car ship train test_tube tram", None),
@@ -117,8 +118,8 @@ def test_links_are_followed_but_not_in_circles(workspace):
 def test_a_vision_language_model_makes_a_data_set_in_one_space(extracted, clip):
     paths = write_pictures("pics", ["A+", "A-", "B+", "cat"])
     Path("pics/cat/broken.png").write_text("no picture")
-    data, said = extracted("--prompt {}.")
-    encoders = Encoders.named(clip, prompts=["{}."])
+    data, said = extracted("--prompt a.{}")
+    encoders = Encoders.named(clip, prompts=["a.{}"])
     assert list(data.class_names) == ["A+", "A-", "B+", "cat"]
     assert (data.same_space, data.logit_scale) == (True, encoders.logit_scale)
     np.testing.assert_allclose(data.features[:], encoders.features(paths), atol=1e-5)
@@ -217,7 +218,7 @@ def test_an_interrupted_extraction_goes_on_where_it_stopped(cli, extracted, clip
         return encode(model, prepared)
 
     monkeypatch.setattr(ImageModel, "encode", interrupted)
-    cli(f"data extract pics --backbone {clip}", code=1)
+    cli(f"data extract pics --backbone {clip}", code=130)
     blotches(0).save(paths[0])
     data, _ = extracted()
     assert encoded == [4, 3]  # the two that were left, and the one that changed
@@ -236,7 +237,7 @@ def test_a_retrained_backbone_does_not_reuse_saved_features(cli):
 
 def test_names_are_checked_before_any_model_is_loaded(cli):
     write_pictures("pics", ["red circle", "blue stripes"], 1)
-    Path("t.csv").write_text("class,a\nred circle,1\nblue strips,0\n")
+    Path("t.csv").write_text("class,a,b\nred circle,1,0\nblue strips,0,1\n")
     error = cli("data extract pics --classes t.csv --backbone ./nowhere", code=1).stderr
     assert "'blue stripes' (did you mean 'blue strips'?)" in error
     assert "zebra" in cli("data extract pics --unseen zebra --backbone ./nowhere", code=1).stderr

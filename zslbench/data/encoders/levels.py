@@ -118,7 +118,9 @@ class _Tree:
 
     def split_level(self, other_than: int | None = None) -> int | None:
         """A word is not enough, since a train is a class too: most names must be splits, and of two kinds."""
-        for level in set(range(self.depth)) - {other_than}:
+        for level in range(self.depth):
+            if level == other_than or (level and self._mostly_hold_files(level - 1)):
+                continue
             found = self.names_at(level)
             splits = [split for name in found if (split := split_of(name))]
             is_only_one = len(found) == 1 and found[0].lower() in _SPLIT_OF and level + 1 < self.depth
@@ -129,7 +131,9 @@ class _Tree:
     def class_level(self, split_level: int | None, known: Callable[[], Sequence[str]], fewest: int) -> int:
         """The first level that tells files apart, and is neither a split nor an index of initials."""
         levels = [
-            level for level in range(self.depth) if level != split_level and not self.is_initials(level)
+            level
+            for level in range(self.depth)
+            if not (self._repeats(level, split_level) or self.is_initials(level))
         ]
         if not levels:
             raise self.too_few_classes(fewest, split_level)
@@ -189,6 +193,12 @@ class _Tree:
             f"{self.folder} must have a subfolder of images for each class{enough}.{cause} "
             "For images that are not sorted so, give --labels a table of each file and its class."
         )
+
+    def _repeats(self, level: int, split_level: int | None) -> bool:
+        """Whether a level only repeats the split's name, as unpacking test.zip into test/ does."""
+        if split_level is None or level < split_level:
+            return False
+        return all(place[level] == place[split_level] for place in self.places if len(place) > level)
 
     def _mostly_hold_files(self, level: int) -> bool:
         folders = {place[: level + 1] for place in self.places if len(place) > level}
