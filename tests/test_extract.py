@@ -137,7 +137,8 @@ def test_split_folders_keep_their_split_without_its_leaks(extracted):
     assert [len(rows) for rows in (data.trainval, data.test_seen, data.test_unseen)] == [12, 6, 2]
     assert all(name.startswith(("train/", "val/")) for name in files_of(data, data.trainval))
     assert files_of(data, data.test_unseen) == ["test/dog/0.png", "test/dog/1.png"]
-    assert "1 training images are copies of test images, and are left out: train/ant/leak.jpg" in said
+    assert "1 training images are copies of test images, and are left out" in said
+    assert "train/ant/leak.jpg" not in files_of(data, data.trainval)
 
 
 def test_copies_stay_on_one_side_and_are_counted(extracted):

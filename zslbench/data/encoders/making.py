@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,14 +79,6 @@ def extract_data(target: Target, pictures: Pictures, choose: Callable[[bool], En
     _make_identical_alike(features, sketches)
 
     test = None if files.test is None else np.array(files.test)[rows]
-    if test is not None and (leaked := ~test & np.isin(groups, groups[test])).any():
-        about["copies"] = f"{leaked.sum():,} training images are copies of test images, and are left out"
-        about["copies"] += f": {counted(ids[leaked].tolist())}"
-        features, labels, ids, groups, test = (
-            part[~leaked] for part in (features, labels, ids, groups, test)
-        )
-        if test.all():
-            raise ZslbenchError(f"Every training image in {folder} is a copy of a test image.")
     data = assemble(
         Examples(features, labels.tolist(), ids.tolist()), classes.table, encoders, about, classes.spoken
     )
@@ -97,7 +90,8 @@ def _classes_of(files: Labelled, pictures: Pictures, roles: Roles) -> Matched:
     """Give the labels their names, and find them in the class table."""
     examples = Examples(None, files.labels)
     if pictures.classes or pictures.class_names:
-        found = match_classes(examples, None, pictures.classes, pictures.class_names, False, roles)
+        no_file: Any = None  # images have no class names beside them, as a file of features may
+        found = match_classes(examples, no_file, pictures.classes, pictures.class_names, False, roles)
         names.join(found.labels, found.table.names, str(pictures.classes or pictures.class_names))
     else:
         found = Matched(examples, ClassTable(sorted(set(files.labels))))
