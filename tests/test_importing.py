@@ -109,6 +109,7 @@ BY_NAME = dict(zip(NAMES, VECTORS.tolist(), strict=True))
 FILES = {
     "features f.mat": lambda name: savemat(name, {"mine": FEATURES.T}),
     "features f.mat#b": lambda name: savemat("f.mat", {"a": FEATURES + 1, "b": FEATURES}),
+    "features struct.mat": lambda name: savemat(name, {"data": {"X": FEATURES, "made": "today"}}),
     "features new.mat": lambda name: write_hdf5(name, matlab=True, features=FEATURES.T),
     "features f.h5": lambda name: write_hdf5(name, **{"vit/feats": FEATURES}),
     "features maps.hdf5": lambda name: write_hdf5(
@@ -138,6 +139,12 @@ FILES = {
     "class_names config.json": lambda name: write(name, {"size": 3, "id2label": dict(enumerate(NAMES, 1))}),
     "class_names index.json": lambda name: write(
         name, {n: i + 1 for i, n in reversed(list(enumerate(NAMES)))}
+    ),
+    "class_names after.txt": lambda name: write(
+        name, "".join(f"{NAMES[i]} {i + 1}\n" for i in (5, 0, 1, 4, 3, 2))
+    ),
+    "class_names synsets.txt": lambda name: write(
+        name, "".join(f"n0144{i} {n}\n" for i, n in enumerate(NAMES))
     ),
     "class_names line.txt": lambda name: write(name, ", ".join(NAMES)),
     "class_names titled.txt": lambda name: write(name, "Our zoo\n\n" + "\n".join(NAMES), "cp1252"),
@@ -187,6 +194,7 @@ def test_large_features_are_read_from_their_file(imported, monkeypatch, name):
         ("f.npz", lambda name: np.savez(name, a=FEATURES, b=FEATURES), "f.npz#KEY"),
         ("f.csv", lambda name: write(name, "<!DOCTYPE html>"), "HTML page"),
         ("f.h5", lambda name: write(name, "version https://git-lfs"), "Git LFS pointer"),
+        ("f.json", lambda name: write(name, "{}"), "is empty"),
         ("f.json", lambda name: write(name, "[[1, 2], [3"), "not valid JSON"),
         ("f.bin", FEATURES.tofile, "binary format"),
         ("f.npy", lambda name: np.lib.format.open_memmap(name, "w+", "u1", (30, 40_000)), "past the limit"),
@@ -311,6 +319,18 @@ def test_a_doubtful_feature_is_refused_until_it_is_settled(imported, columns):
     assert "'other'" in imported(f"--column {name}=data --column other=id", code=1, **files).stderr
 
 
+def test_one_hot_labels_are_no_features(imported):
+    feature_table().join(pd.get_dummies(WORDS, prefix="is").add_suffix("_x")).to_csv("f.csv", index=False)
+    assert "so they are the label" in imported(features="f.csv", labels=None, code=1).stderr
+
+
+def test_a_shuffled_index_joins_the_labels(imported):
+    order = np.random.default_rng(1).permutation(30)
+    pd.DataFrame(FEATURES, index=order).to_csv("f.csv")
+    pd.DataFrame({"label": WORDS}, index=order).sort_index().to_csv("y.csv")
+    assert_is_the_data(imported(features="f.csv", labels="y.csv").data)
+
+
 def test_an_array_with_an_identifier_in_it(imported):
     np.save("x.npy", np.c_[100 + np.arange(30), FEATURES])
     assert "--column x.npy:1=ignore" in imported(code=1).stderr
@@ -344,6 +364,11 @@ def test_classes_by_number(imported):
         data = imported("--unseen 2", classes=name, class_names=None).data
         assert np.array_equal(data.semantics[data.labels], np.float32(VECTORS)[LABELS])
         assert unseen_of(data) == unseen
+
+
+def test_a_bare_matrix_needs_a_row_for_each_label_and_no_more(imported):
+    np.save("more.npy", np.r_[VECTORS, VECTORS])
+    assert "must have 6 rows" in imported(classes="more.npy", class_names=None, code=1).stderr
 
 
 def test_a_bare_matrix_follows_the_list_beside_it(imported, workspace):

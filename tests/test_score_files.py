@@ -33,6 +33,7 @@ def test_rows_and_classes_come_in_the_order_asked_for(read):
     assert read(table()[::-1].iloc[:, ::-1]) == RIGHT
     assert read(table(classes=range(1, 6))) == RIGHT
     assert read(table().reset_index().assign(truth="kind1")) == RIGHT
+    assert read(table().reset_index().set_index("kind0").iloc[:, ::-1]) == RIGHT
 
 
 def test_arrays_keep_their_precision(workspace):

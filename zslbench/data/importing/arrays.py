@@ -262,15 +262,8 @@ def _about_rows(casting: Casting, needs_label: bool) -> Examples:
     label = casting.one("label", headed)
     identifiers = sorted(casting.identifiers(), key=_worth_as_id)
     casting.give("ignore", identifiers)
-    texts = casting.open_texts()
     if label is None:
-        repeating = [column for column in texts if not column.is_distinct]
-        is_last = len(texts) == 1 and needs_label and len(casting.open()) == 1
-        numbers = casting.open() if needs_label and not repeating and not is_last else []
-        candidates = (
-            repeating or [column for column in numbers if column.values is not None] or texts * is_last
-        )
-        label = casting.one("label", candidates if repeating or len(candidates) == 1 else [])
+        label = casting.one("label", _unheaded_labels(casting, bool(identifiers), needs_label))
     if label is None and needs_label:
         raise ZslbenchError(
             f"{casting.source} has the columns {listing(column.name for column in casting.columns)}. "
@@ -286,6 +279,17 @@ def _about_rows(casting: Casting, needs_label: bool) -> Examples:
     if not needs_label or not (label in headed or label in casting.settled):
         casting.refuse_text(("ignore", "label"))
     return examples
+
+
+def _unheaded_labels(casting: Casting, has_ids: bool, needs_label: bool) -> list[Column]:
+    """Where no heading names the labels: text that repeats, or else the one column that is left for them."""
+    texts = casting.open_texts()
+    if repeating := [column for column in texts if not column.is_distinct]:
+        return repeating
+    numbers = [column for column in casting.open() if column.values is not None]
+    if needs_label and numbers:
+        return numbers if len(numbers) == 1 else []
+    return texts if len(texts) == 1 and (has_ids or needs_label) else []
 
 
 def _with_twins(casting: Casting, label: Column) -> tuple[list[str], dict[str, str]]:

@@ -53,7 +53,7 @@ class NameList:
         Raises:
             ZslbenchError: If the labels do not fit the list, or fit it in two ways.
         """
-        if self.keys is not None:
+        if self.keys is not None and (are_numbers(self.keys) or not are_numbers(labels)):
             keyed = dict(zip(map(as_number, self.keys), self.names, strict=True))
             if missing := sorted({as_number(label) for label in labels} - keyed.keys()):
                 raise ZslbenchError(f"The labels {listing(missing)} have no name in {self.path}.")
@@ -121,7 +121,8 @@ def read_names(path: Path, roles: Roles) -> NameList:
     listed = whole_numbers_tidied([entry for _, entry in entries])
     if len(listed) == 1:
         listed = [name.strip() for name in listed[0].split(",")]
-    return NameList(path, listed, titles=_titles(entries), is_typed=not file.headed)
+    titles = _titles(entries)
+    return _numbered(path, listed[titles:]) or NameList(path, listed, titles=titles, is_typed=not file.headed)
 
 
 def read_unseen(given: str, known: Sequence[str], numbers: Mapping[str, str], roles: Roles) -> list[str]:
@@ -196,6 +197,16 @@ def _names_in_table(file: Table, path: Path, roles: Roles) -> NameList:
     casting.give("ignore", casting.open())
     casting.report({"label": "class names", "id": "their labels"})
     return NameList(path, name.cells, key.cells if key else None, is_typed=not sheet.has_header)
+
+
+def _numbered(path: Path, entries: Sequence[str]) -> NameList | None:
+    """A list like "3: zebra" or "zebra 3", if its numbers count its different names in some order."""
+    for pattern in (r"(?P<key>\d+)[:=)]?\s+(?P<name>.+)", r"(?P<name>.+?)[\s:=]+(?P<key>\d+)"):
+        found = [match for entry in entries if (match := re.fullmatch(pattern, entry))]
+        listed, keys = [match["name"] for match in found], [as_number(match["key"]) for match in found]
+        if 1 < len(entries) == len(found) < 2 * len(set(listed)) - 1 and is_counter(sorted(keys, key=int)):
+            return NameList(path, listed, keys)
+    return None
 
 
 def _titles(entries: Sequence[tuple[int, str]]) -> int:

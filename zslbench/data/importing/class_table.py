@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zslbench.data import limits, names
-from zslbench.data.importing.class_lists import NAME_KEYS, are_numbers, as_number, first_number, read_names
+from zslbench.data.importing.class_lists import NAME_KEYS, are_numbers, as_number, read_names
 from zslbench.data.importing.doubts import check_attributes
 from zslbench.data.importing.files.bundle import Bundle
 from zslbench.data.importing.files.headings import (
@@ -22,7 +22,7 @@ from zslbench.data.importing.files.headings import (
     is_known,
 )
 from zslbench.data.importing.files.reading import Table, as_text, open_file
-from zslbench.data.importing.files.sheet import Column, Sheet, is_counter
+from zslbench.data.importing.files.sheet import Column, Sheet
 from zslbench.data.importing.files.word_vectors import read_word_vectors
 from zslbench.data.importing.roles import Casting, Roles, stem
 from zslbench.errors import ZslbenchError, listing
@@ -202,16 +202,15 @@ def _in_order(vectors: NDArray[Any], path: Path, need: Need, is_text: bool = Fal
             order, origin = listed, f"the order of {beside}"
     if not order and are_numbers(need.labels):
         numbers = sorted(map(int, need.labels))
-        span = numbers[-1] - min(numbers[0], 1) + 1
-        count = span if span in vectors.shape else len(vectors)
-        first = first_number(numbers, count, f"rows of {path}")
-        order, origin = [str(number + first) for number in range(count)], "the order of the label numbers"
+        order = [str(number) for number in range(min(numbers[0], 1), numbers[-1] + 1)[: limits.MOST_CLASSES]]
+        origin = "the order of the label numbers"
     if not order:
         raise ZslbenchError(
             f"{path} has no column of class names. Add one headed 'class', or give --class-names FILE with "
             "the names in the order of its rows."
         )
-    need.roles.say(f"{path.name} names no classes, and was read in {origin}.")
+    if path != need.order_file:
+        need.roles.say(f"{path.name} names no classes, and was read in {origin}.")
     return ClassTable(order, _one_row_each(vectors, len(order), str(path)))
 
 
@@ -276,14 +275,6 @@ def _number_columns(casting: Casting, need: Need) -> list[Column]:
     for column in casting.open_texts():
         if column.is_distinct and all(map(names.is_identifier, column.cells)) and column not in found:
             found.append(column)
-    first = casting.columns[0]
-    if (
-        first in casting.open()
-        and not first.heading
-        and is_counter(first.cells)
-        and casting.columns[-1].heading
-    ):
-        found.append(first)
     return sorted(found, key=lambda column: set(column.cells) != set(need.labels))
 
 

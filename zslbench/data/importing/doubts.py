@@ -41,6 +41,7 @@ def check_features(casting: Casting, labels: Sequence[str], width: int) -> None:
                 doubt = from_cells
         if doubt:
             casting.refuse(column, doubt)
+    _check_not_one_hot(casting, columns, labels)
     _check_scales(casting, columns, whole=1000, fractional=100_000)
 
 
@@ -68,7 +69,7 @@ def check_attributes(casting: Casting, described: bool) -> None:
             casting.refuse(column, "would be the only attribute, and may be a count or a number")
         if doubt := _doubt_from_heading(column, column in strangers):
             casting.refuse(column, doubt)
-        if not only_counts and _numbers_the_rows(column):
+        if _numbers_the_rows(column) and not all(map(_numbers_the_rows, columns[-2:] + columns[:2])):
             casting.refuse(column, "may number the classes")
     if any(column.heading for column in columns):
         _check_scales(casting, columns, whole=10, fractional=20)
@@ -83,7 +84,7 @@ def _doubt_from_heading(column: Column, is_stranger: bool) -> str:
 
 
 def _doubt_from_cells(column: Column, labels: Sequence[str], measured: bool) -> str:
-    if not column.is_whole:
+    if not column.is_whole or np.min(np.asarray(column.values)) == np.max(np.asarray(column.values)):
         return ""
     classes = len(set(labels))
     is_telling = 1 < classes < len(labels) and (measured or classes > 2)
@@ -92,6 +93,25 @@ def _doubt_from_cells(column: Column, labels: Sequence[str], measured: bool) -> 
     if _numbers_the_rows(column) or (measured and len(labels) >= 12 and column.is_distinct):
         return "holds a different whole number in each row, like an identifier"
     return ""
+
+
+def _check_not_one_hot(casting: Casting, columns: Sequence[Column], labels: Sequence[str]) -> None:
+    """Refuse flags that each mark one class, if they spell out the label beside other features."""
+    flags = [column for column in columns if column.is_whole]
+    if not 0 < len(flags) < len(columns):
+        return
+    classes, numbers, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    marking = {}
+    for column in flags:
+        rows = np.flatnonzero(np.asarray(column.values))
+        if len(rows) and len(rows) == sizes[numbers[rows[0]]] and (numbers[rows] == numbers[rows[0]]).all():
+            marking[numbers[rows[0]]] = column
+    if len(marking) >= max(2, len(classes) - 1):
+        for column in marking.values():
+            if column not in casting.settled:
+                casting.refuse(
+                    column, f"and {len(marking) - 1} more each mark one class, so they are the label"
+                )
 
 
 def _numbers_the_rows(column: Column) -> bool:
@@ -112,7 +132,7 @@ def _outside_the_series(columns: Sequence[Column]) -> set[Column]:
     """The few columns with a name of their own among many named like f0, f1, f2."""
     stems = Counter(stem(column.heading) for column in columns)
     strangers = {column for column in columns if stems[found := stem(column.heading)] == 1 or found is None}
-    return strangers if len(columns) - len(strangers) >= max(3, 2 * len(strangers)) else set()
+    return strangers if len(columns) - len(strangers) >= max(4, 2 * len(strangers)) else set()
 
 
 def _check_scales(casting: Casting, columns: Sequence[Column], whole: float, fractional: float) -> None:

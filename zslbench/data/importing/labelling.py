@@ -1,5 +1,6 @@
 """Gives each row of a user's features its label, and checks that no feature is bookkeeping."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -40,16 +41,20 @@ def labelled_features(file: Bundle | Table, labels: Path | None, roles: Roles) -
         examples = _joined(examples, apart, labels, roles)
     if examples.labels is None:
         raise ZslbenchError(
-            f"{file.source} holds no labels. Give --labels FILE, or add a column headed 'label'."
+            f"{file.source} holds no labels. Give --labels FILE, or name their column with --column NAME=label"
         )
     if len(examples.labels) != len(examples.features):
         raise ZslbenchError(
             f"There are {len(examples.labels)} labels for the {len(examples.features)} rows of {file.source}."
         )
-    for label in dict.fromkeys(examples.labels):
+    composed = {label: unicodedata.normalize("NFC", label) for label in examples.labels}  # as macOS does not
+    examples.labels = [composed[label] for label in examples.labels]
+    for label in composed:
         if not label or "\n" in label:
             problem = "has a label of several lines. Look for an unclosed quote" if label else "has no label"
-            raise ZslbenchError(f"Row {examples.labels.index(label) + 1} of the features {problem}.")
+            raise ZslbenchError(
+                f"Row {examples.labels.index(composed[label]) + 1} of the features {problem}."
+            )
     if examples.casting:
         check_features(examples.casting, examples.labels, examples.features.shape[1])
     else:

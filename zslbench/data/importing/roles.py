@@ -103,11 +103,12 @@ class Casting:
         return found[0] if found else None
 
     def identifiers(self) -> list[Column]:
-        """The open columns that are headed as identifiers, or stand first and count the rows, and never repeat."""
+        """The open columns that never repeat, and are headed as identifiers or stand first as an index does."""
         found = []
         for column in self.open():
             is_first = column is self.columns[0] and len(self.columns) > 1
-            suggested = names_an_id(column.heading) or (is_first and self._counts_rows(column))
+            is_index = is_first and not column.heading and self.columns[-1].heading  # pandas'
+            suggested = names_an_id(column.heading) or is_index or (is_first and self._counts_rows(column))
             if suggested and (column.values is None or column.is_whole) and column.is_distinct:
                 found.append(column)
         return found

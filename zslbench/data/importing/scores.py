@@ -14,7 +14,7 @@ from zslbench.data.importing.class_lists import are_numbers, as_number
 from zslbench.data.importing.files.bundle import Bundle
 from zslbench.data.importing.files.headings import names_an_id
 from zslbench.data.importing.files.reading import Table, as_text, open_file
-from zslbench.data.importing.files.sheet import is_counter, whole_numbers_tidied
+from zslbench.data.importing.files.sheet import Column, Sheet, is_counter, whole_numbers_tidied
 from zslbench.dataset import Data
 from zslbench.errors import ZslbenchError, listing
 
@@ -85,15 +85,25 @@ def _from_arrays(bundle: Bundle) -> _ScoreFile:
 
 def _from_table(table: Table, data: Data) -> _ScoreFile:
     sheet = table.sheet(headed=True)
-    key, *others = sheet.columns
-    # pandas writes its own index, or a spreadsheet its own numbering, before the column that the user meant.
-    may_be_index = others and is_counter(key.cells) and others[0].heading not in data.class_names
-    if may_be_index and (names_an_id(others[0].heading) or others[0].cells[0] in data.row_names):
-        key, *others = others
+    key = _row_column(sheet, data)
     numeric = [column for column in sheet.columns if column.values is not None]
-    classes = whole_numbers_tidied([column.heading if column in others else "" for column in numeric])
+    classes = whole_numbers_tidied([column.heading if column is not key else "" for column in numeric])
     faults = {index: f"{column.fault}." for index, column in enumerate(numeric) if column.fault}
     return _ScoreFile(sheet.numbers, key.cells, classes, key.words, faults)
+
+
+def _row_column(sheet: Sheet, data: Data) -> Column:
+    """The first column, unless it is a class's, or only counts the lines as pandas' index does."""
+    first, class_names = sheet.columns[0], set(data.class_names)
+    keys = [
+        column
+        for column in sheet.columns[1:]
+        if column.heading not in class_names
+        and (names_an_id(column.heading) or (column.values is None and column.cells[0] in data.row_names))
+        and not column.words.startswith(("class", "label"))
+    ]
+    is_spare = first.heading in class_names or (is_counter(first.cells) and not first.words.startswith("row"))
+    return keys[0] if keys and is_spare else first
 
 
 def _row_places(path: Path, file: _ScoreFile, data: Data, name: str, rows: NDArray[np.int64]) -> list[int]:

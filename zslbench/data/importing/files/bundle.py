@@ -186,7 +186,9 @@ def _mat(path: Path) -> dict[str, Entry]:
     file, entries = MatFile(path), {}
     if not h5py.is_hdf5(path):
         for key, shape, kind in whosmat(str(path)):
-            if kind != "struct":
+            if kind == "struct":
+                entries |= _matlab_fields(file, key) if math.prod(shape) == 1 else {}
+            else:
                 is_text = kind in ("char", "cell")
                 entries[key] = Entry(shape, is_text, partial(file.texts if is_text else file.array, key))
         return entries
@@ -198,6 +200,18 @@ def _mat(path: Path) -> dict[str, Entry]:
             entries[key] = Entry(shape, True, partial(file.texts, key))
         else:
             entries[key] = Entry(shape, False, partial(file.array, key), stored.dtype.itemsize, stored)
+    return entries
+
+
+def _matlab_fields(file: MatFile, struct: str) -> dict[str, Entry]:
+    """The numbers and the text in a v5 struct, which has to be read to tell."""
+    value, entries = file.array(struct), {}
+    for name in value.dtype.names or ():
+        array = np.asarray(value[name].item())
+        if array.dtype.kind in "OU":
+            entries[f"{struct}/{name}"] = Entry(array.shape, True, partial(file.texts, f"{struct}.{name}"))
+        elif array.dtype.kind in "biuf":
+            entries[f"{struct}/{name}"] = Entry.of(array)
     return entries
 
 

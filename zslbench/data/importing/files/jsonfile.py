@@ -26,7 +26,8 @@ def read_json(source: Source, say: Say, pair: tuple[str, str]) -> Bundle | list[
     Raises:
         ZslbenchError: If it is not JSON, repeats a key, or holds neither arrays nor a table.
     """
-    value = _parsed(source, say)
+    if (value := _parsed(source, say)) in ({}, [], [{}]):
+        raise ZslbenchError(f"{source.path} is empty.")
     if isinstance(value, dict):
         part = source.part or next((key for key in ("id2label", *value) if _is_wrapper(value, key)), "")
         if part and part not in value:
@@ -38,7 +39,8 @@ def read_json(source: Source, say: Say, pair: tuple[str, str]) -> Bundle | list[
         return Bundle(source, {key: _entry(source, key, item) for key, item in arrays.items()})
     flat = [_flat(record) for record in records]
     headings = list(dict.fromkeys(key for record in flat for key in record))
-    return list(enumerate([headings, *([record.get(key, "") for key in headings] for record in flat)]))
+    rows = [headings, *([record.get(key, "") for key in headings] for record in flat)]
+    return [(number, cells) for number, cells in enumerate(rows) if any(cells)]
 
 
 def _parsed(source: Source, say: Say) -> Any:

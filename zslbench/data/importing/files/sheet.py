@@ -54,7 +54,11 @@ class Column:
     @cached_property
     def is_whole(self) -> bool:
         """Whether it holds only whole numbers."""
-        return self.values is not None and bool((self.values == np.round(self.values)).all())
+        if self.values is None:
+            return False
+        return all(
+            (part == np.round(part)).all() for part in (self.values[:64], self.values)
+        )  # most fail at once
 
     @cached_property
     def is_distinct(self) -> bool:
