@@ -146,6 +146,7 @@ FILES = {
     "class_names synsets.txt": lambda name: write(
         name, "".join(f"n0144{i} {n}\n" for i, n in enumerate(NAMES))
     ),
+    "class_names before.txt": lambda name: write(name, "".join(f"{i} {n}\n" for i, n in enumerate(NAMES, 1))),
     "class_names line.txt": lambda name: write(name, ", ".join(NAMES)),
     "class_names titled.txt": lambda name: write(name, "Our zoo\n\n" + "\n".join(NAMES), "cp1252"),
     "classes v.npy": lambda name: np.save(name, VECTORS.T),

@@ -15,7 +15,11 @@ from zslbench.errors import ZslbenchError, listing
 
 
 def checked(data: Data) -> Data:
-    """The same data as contiguous float32 and int64 arrays, or an error that names the fault."""
+    """The same data as contiguous float32 and int64 arrays, with a name for each class.
+
+    Raises:
+        ZslbenchError: If a shape, a value or the split is wrong. The message names the fault.
+    """
     if not isinstance(data, Data):
         raise ZslbenchError(f"load() must return a zslbench.Data, not {type(data).__name__}.")
     # Rows on disk are checked as they are read for their digest.
@@ -27,6 +31,8 @@ def checked(data: Data) -> Data:
         raise ZslbenchError(
             f"class vectors of {semantics.shape[1]} values cannot share the space of {features.shape[1]} features."
         )
+    if data.same_space and not 0 < data.logit_scale < np.inf:
+        raise ZslbenchError(f"the logit scale must be a positive number, not {data.logit_scale}.")
     labels = indices("labels", data.labels, len(semantics))
     if len(labels) != len(features):
         raise ZslbenchError(f"there are {len(labels)} labels for {len(features)} rows of features.")
@@ -44,6 +50,7 @@ def checked(data: Data) -> Data:
 
 
 def check_finite(key: str, block: Block, start: int = 0) -> None:
+    """Raises ZslbenchError if a block of rows, of which the first is row `start`, holds NaN or infinity."""
     if len(rows := np.flatnonzero(~np.isfinite(block).all(axis=1))):
         raise ZslbenchError(
             f"the {key} hold NaN or infinity in row {listing(start + rows + 1)} (counting from 1). "
@@ -63,6 +70,7 @@ class Digest:
 
     @classmethod
     def of(cls, data: Data) -> str:
+        """The digest of a whole data set, whose features are checked as they are read."""
         digest = cls(data)
         for start, block in blocks(data.features):
             check_finite("features", block, start)
@@ -70,9 +78,11 @@ class Digest:
         return digest.value()
 
     def add(self, block: Block) -> None:
+        """Add the next rows of the features."""
         self._hash.update(block.data)
 
     def value(self) -> str:
+        """The digest so far."""
         return self._hash.hexdigest()[:16]
 
 

@@ -1,6 +1,5 @@
 """A data set in plain words: its sizes, its split, and whatever is odd in it."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -9,11 +8,13 @@ import numpy as np
 from zslbench.data.checks import Digest, oddities
 from zslbench.data.layouts.standard import standard_name
 from zslbench.data.rows import blocks
+from zslbench.data.splits import copy_groups
 from zslbench.data.task import Task
 from zslbench.errors import ZslbenchError, listing
 
 
 def summary(task: Task) -> Iterator[str]:
+    """Sentences on a data set's sizes, its split and how it was made. No features are read."""
     data = task.data
     (count, width), attributes = data.features.shape, data.semantics.shape[1]
     yield f"{task.name}: {count:,} images with {width:,} features; class vectors of {attributes:,} values."
@@ -28,7 +29,11 @@ def summary(task: Task) -> Iterator[str]:
 
 
 def findings(task: Task) -> Iterator[str]:
-    """Reads every row."""
+    """Sentences on what is checked in a data set, and on whatever is odd in it. Every row is read.
+
+    Raises:
+        ZslbenchError: If the stored copy is damaged.
+    """
     data, counts = task.data, np.bincount(task.data.labels[task.data.trainval])[task.seen]
     yield f"Contents: {task.digest}. Only runs on the same contents are ranked together."
     if known := standard_name(data):
@@ -54,18 +59,18 @@ def findings(task: Task) -> Iterator[str]:
 
 
 def _about_features(task: Task) -> Iterator[str]:
-    data, digest, lows, highs, prints = task.data, Digest(task.data), [], [], []
+    data, digest = task.data, Digest(task.data)
+    lows, highs = [], []
     for _, block in blocks(data.features):
         digest.add(block)
         lows.append(block.min(axis=0))
         highs.append(block.max(axis=0))
-        prints += [zlib.crc32(row) << 32 | zlib.adler32(row) for row in block]
     if digest.value() != task.digest:
         raise ZslbenchError(f"The stored copy of {task.name} is damaged. Make it again with --replace.")
-    low, high, marks = np.min(lows, axis=0), np.max(highs, axis=0), np.array(prints, np.uint64)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     yield f"Features range from {low.min():.3g} to {high.max():.3g}."
     if constant := int((low == high).sum()):
         yield f"{constant:,} features are the same for every image."
-    test = task.test_rows()
-    if len(copies := test[np.isin(marks[test], marks[data.trainval])]):
+    test, groups = task.test_rows(), copy_groups(data.features)
+    if len(copies := test[np.isin(groups[test], groups[data.trainval])]):
         yield f"{len(copies):,} test images have the same features as a training image: row {listing(copies + 1)}."

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zslbench.data import limits
+from zslbench.data import limits, names
 from zslbench.data.importing.files.cells import NUMBER, Line
 from zslbench.data.importing.files.headings import heading_words, is_known
 from zslbench.data.importing.files.sniffing import Source
@@ -307,6 +307,8 @@ def _is_header(grid: list[list[str]], used: list[int], numeric: list[int], known
     named = [index for index in used if first[index] and not _is_number(first[index])]
     if any(first[index] in known or any(row[index] == first[index] for row in rest) for index in named):
         return False
+    if any(_is_key_of_a_row([row[index] for row in grid]) for index in used):
+        return False
     if named == used[:1] == numeric[:1] and len(above_numbers) > 2 and is_counter(above_numbers[1:]):
         return True  # only the column of keys has a name
     if rest and not first[used[0]] and is_counter([row[used[0]] for row in rest]):  # pandas' index
@@ -318,3 +320,9 @@ def _is_header(grid: list[list[str]], used: list[int], numeric: list[int], known
     # pandas numbers the columns that have no name, but "bat,1,2,3" among whole numbers is a row.
     whole = all(row[index].isdecimal() for row in rest for index in numeric)
     return len(above_numbers) > 2 and is_counter(above_numbers) and not (named and whole)
+
+
+def _is_key_of_a_row(cells: list[str]) -> bool:
+    """Whether a column's top cell numbers or identifies a row, as those below it do."""
+    are_codes = all(names.is_identifier(cell) and not _is_number(cell) for cell in cells)
+    return (len(cells) > 1 and are_codes) or (len(cells) > 2 and is_counter(cells))
