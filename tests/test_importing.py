@@ -164,6 +164,9 @@ FILES = {
     "classes headless.csv": lambda name: pd.DataFrame(VECTORS, NAMES).to_csv(name, header=False),
     "classes excel.csv": lambda name: class_table().to_csv(name, sep=";", decimal=",", encoding="cp1252"),
     "classes excel.txt": lambda name: class_table().to_csv(name, sep="\t", index=False, encoding="utf-16"),
+    "classes numbered.csv": lambda name: pd.DataFrame(VECTORS, pd.Index(range(1, 7), name="no"))[::-1].to_csv(
+        name
+    ),
     "classes remarks.csv": lambda name: class_table(Remarks=["", "ok", "", "", "1", ""]).to_csv(name),
     "classes notes.csv": lambda name: class_table(notes=[1, 1, 2, 2, 3, 3]).to_csv(name),
 }

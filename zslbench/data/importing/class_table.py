@@ -22,7 +22,7 @@ from zslbench.data.importing.files.headings import (
     is_known,
 )
 from zslbench.data.importing.files.reading import Table, as_text, open_file
-from zslbench.data.importing.files.sheet import Column, Sheet
+from zslbench.data.importing.files.sheet import Column, Sheet, is_counter
 from zslbench.data.importing.files.word_vectors import read_word_vectors
 from zslbench.data.importing.roles import Casting, Roles, stem
 from zslbench.errors import ZslbenchError, listing
@@ -237,7 +237,14 @@ def _classes_in_table(file: Table, need: Need) -> ClassTable:
     casting.report({"label": "class", "id": "number", "description": "description", "data": "attributes"})
     headings = [column.heading for column in columns] if sheet.has_header else []
     if name is None and attributes is not None:
-        table = _in_order(attributes, file.source.path, need, is_text=True)
+        if number:  # the order of the labels is that of their numbers
+            places = np.argsort(number.cells if number.values is None else number.values)
+            if not is_counter([number.cells[place] for place in places]):
+                casting.refuse(
+                    number, "does not count the classes, and no column names them", ("label", "ignore")
+                )
+            attributes = attributes[places]
+        table = _in_order(attributes, file.source.path, need, is_text=not number)
         table.attribute_names = headings if len(table.names) == len(attributes) else []
         return table
     assert name is not None

@@ -12,11 +12,12 @@ from zslbench.data.checks import checked
 from zslbench.data.encoders.pair import Encoders
 from zslbench.data.home import Kept, check_name, keep, kept_files
 from zslbench.data.importing.assemble import assemble, described, match_classes
-from zslbench.data.importing.class_lists import read_names, read_unseen
+from zslbench.data.importing.class_lists import read_names
 from zslbench.data.importing.class_table import ClassTable, Need, read_classes
 from zslbench.data.importing.files.reading import open_file
 from zslbench.data.importing.labelling import labelled_features
 from zslbench.data.importing.roles import Roles
+from zslbench.data.importing.unseen_list import read_unseen
 from zslbench.data.layouts.on_disk import OnDisk, holds_data
 from zslbench.data.splits import given_split, resplit
 from zslbench.data.storage import store_facts
@@ -136,7 +137,8 @@ def import_data(target: Target, inputs: Inputs) -> str:
     encoders = _text_encoder(found.table, inputs, roles)
     data = assemble(found.examples, found.table, encoders, {"source": file.source.path.name}, found.spoken)
     data = _in_its_space(data, found.table, inputs, encoders)
-    return target.keep_split(data, test=examples.test, numbers=found.examples.numbers)
+    numbers = found.examples.numbers or dict(zip(found.table.numbers, found.table.names, strict=False))
+    return target.keep_split(data, test=examples.test, numbers=numbers)
 
 
 def _data_set(inputs: Inputs) -> Dataset | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from zslbench.data import limits, names
 from zslbench.data.importing.arrays import Examples, feature_key, features_in, is_in_memory, labelled_rows
+from zslbench.data.importing.class_lists import MOST_TITLES
 from zslbench.data.importing.doubts import check_features
 from zslbench.data.importing.files.bundle import Bundle
 from zslbench.data.importing.files.reading import Table
@@ -17,7 +18,6 @@ from zslbench.data.importing.files.sheet import Column, is_counter, whole_number
 from zslbench.data.importing.roles import Casting, Roles
 from zslbench.errors import ZslbenchError, listing
 
-_MOST_TITLES = 4
 _SAMPLE = 2048  # rows that are checked of features that stay on disk
 _OUTER = 3  # columns at either end of an array that are checked
 
@@ -73,9 +73,7 @@ def _joined(examples: Examples, apart: Examples, path: Path, roles: Roles) -> Ex
     # Two plain row counters say nothing that the order does not, even if one starts at 0 and one at 1.
     if apart.ids and examples.ids and not (is_counter(apart.ids) and is_counter(examples.ids)):
         rows = _rows_by_id(examples.ids, apart.ids, path)
-    elif 0 < (extra := len(labels) - count) <= _MOST_TITLES and set(labels[:extra]).isdisjoint(
-        labels[extra:]
-    ):
+    elif 0 < (extra := len(labels) - count) <= MOST_TITLES and set(labels[:extra]).isdisjoint(labels[extra:]):
         roles.say(f"{path.name}: {listing(map(repr, labels[:extra]))} was taken for a heading.")
         rows = range(extra, len(labels))
     if examples.labels is not None:

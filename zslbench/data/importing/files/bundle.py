@@ -183,7 +183,7 @@ def _mat(path: Path) -> dict[str, Entry]:
     """In MATLAB's orientation, whether the file is v5 or v7.3."""
     from scipy.io import whosmat  # slow to import
 
-    file, entries = MatFile(path), {}
+    file, entries = MatFile(path), dict[str, Entry]()
     if not h5py.is_hdf5(path):
         for key, shape, kind in whosmat(str(path)):
             if kind == "struct":

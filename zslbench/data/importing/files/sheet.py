@@ -301,13 +301,16 @@ def _mostly_numbers(cells: list[str]) -> bool:
 def _is_header(grid: list[list[str]], used: list[int], numeric: list[int], known: Collection[str]) -> bool:
     """Whether the first row is a header. A word such as "path" may head a column or name a class."""
     first, *rest = grid
+    if rest and first[used[0]].lower() == "no" and all(row[used[0]].isdecimal() for row in rest):
+        return True  # short for "number"
     above_numbers = [first[index] for index in numeric if first[index]]
     if numeric and not _mostly_numbers(above_numbers):
         return True
     named = [index for index in used if first[index] and not _is_number(first[index])]
     if any(first[index] in known or any(row[index] == first[index] for row in rest) for index in named):
         return False
-    if any(_is_key_of_a_row([row[index] for row in grid]) for index in used):
+    counts_columns = len(above_numbers) > 2 and is_counter(above_numbers)
+    if not counts_columns and any(_is_key_of_a_row([row[index] for row in grid]) for index in used):
         return False
     if named == used[:1] == numeric[:1] and len(above_numbers) > 2 and is_counter(above_numbers[1:]):
         return True  # only the column of keys has a name
@@ -319,7 +322,7 @@ def _is_header(grid: list[list[str]], used: list[int], numeric: list[int], known
         return all(before < after for before, after in pairwise(values))
     # pandas numbers the columns that have no name, but "bat,1,2,3" among whole numbers is a row.
     whole = all(row[index].isdecimal() for row in rest for index in numeric)
-    return len(above_numbers) > 2 and is_counter(above_numbers) and not (named and whole)
+    return counts_columns and not (named and whole)
 
 
 def _is_key_of_a_row(cells: list[str]) -> bool:
