@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from zslbench.data import limits
 from zslbench.data.importing.files.bundle import Bundle, Entry, open_bundle
 from zslbench.data.importing.files.headings import CLASS_HEADINGS, FILE_HEADINGS, heading_words
-from zslbench.data.importing.files.reading import Table, open_file
-from zslbench.data.importing.files.reading import as_text as as_text
+from zslbench.data.importing.files.reading import Table, as_text, open_file
 from zslbench.data.importing.files.sheet import Column, is_counter, whole_numbers_tidied
 from zslbench.data.importing.files.sniffing import Source
 from zslbench.data.importing.roles import Casting, Roles, codes_alike
@@ -133,11 +132,6 @@ def read_numpy(path: Path) -> dict[str, NDArray[Any]]:
     """All arrays of a file, by key in lower case. An NPY file's has the empty key."""
     bundle = open_bundle(Source.of(path))
     return {key.lower(): bundle.read(key) for key in bundle.entries}
-
-
-def is_numpy(path: Path) -> bool:
-    """Whether a file is named as numpy's are."""
-    return path.suffix.lower() in (".npy", ".npz")
 
 
 def _features_in_arrays(bundle: Bundle, roles: Roles, count: int | None) -> Examples:

@@ -51,7 +51,7 @@ class Matched:
 
 def match_classes(
     examples: Examples,
-    file: Bundle | Table,
+    file: Bundle | Table | None,
     classes: Path | None,
     class_names: Path | None,
     same_space: bool,
@@ -61,7 +61,7 @@ def match_classes(
 
     Args:
         examples: The features and their labels.
-        file: The features' file, which may hold class names and class vectors too.
+        file: The features' file, if there is one, which may hold class names and class vectors too.
         classes: The class table's file, if it is another.
         class_names: The file of the names that the labels stand for, if it is another.
         same_space: Whether the class vectors are embeddings in the features' space.
@@ -162,7 +162,7 @@ def class_text(table: ClassTable, row: int) -> str:
     return next(iter(table.described_as(row)), names.plain(table.names[row]))
 
 
-def _names_beside_features(file: Bundle | Table) -> NameList | None:
+def _names_beside_features(file: Bundle | Table | None) -> NameList | None:
     if isinstance(file, Bundle) and (key := file.named(NAME_KEYS[:-1])) and file.entries[key].is_text:
         return NameList(
             file.source.path, as_text(file.read(key)), usual_first=int(file.source.format == "mat")
@@ -170,7 +170,7 @@ def _names_beside_features(file: Bundle | Table) -> NameList | None:
     return None
 
 
-def _vectors_beside_features(file: Bundle | Table, need: Need) -> ClassTable | None:
+def _vectors_beside_features(file: Bundle | Table | None, need: Need) -> ClassTable | None:
     if isinstance(file, Bundle) and (key := file.named(VECTOR_KEYS)) and key != feature_key(file):
         return classes_in_arrays(replace(file, source=replace(file.source, part=key)), need)
     return None
