@@ -20,7 +20,7 @@ from zslbench.data.rows import FileRows
 from zslbench.data.task import Task
 from zslbench.evaluation import exams
 from zslbench.learning import scoring
-from zslbench.training import scaled as scaled_rows
+from zslbench.training import scaling
 
 DATA = make_data()
 DIGEST = Task.load(Given("A", DATA)).digest
@@ -136,7 +136,7 @@ def test_a_store_from_a_later_release_or_with_changed_rows_is_refused(project, c
 def as_if_large(monkeypatch):
     def switch():
         monkeypatch.setattr(store, "IN_MEMORY_BYTES", 0)
-        monkeypatch.setattr(scaled_rows, "_MOST_KEPT", 0)
+        monkeypatch.setattr(scaling, "_MOST_KEPT", 0)
         monkeypatch.setattr(exams, "_MOST_SCORES_IN_MEMORY", 0)
         monkeypatch.setattr(scoring, "_CHUNK_SCORES", 200)
 

@@ -80,7 +80,7 @@ def test_settings_share_a_row_only_if_no_board_has_two(cli):
     run("rrzsl", "zsl", Given("B", make_data(1)), settings={"penalty": 2})
     text = paper(cli)
     assert list(grid(text)) == ["rrzsl ‡"]
-    assert "rrzsl (penalty=2.0) for zsl on B" in text
+    assert "rrzsl (penalty=1.0) for zsl on A; and otherwise rrzsl (penalty=2.0)" in text
     run("rrzsl", "zsl", Given("A", HARD), settings={"penalty": 2})
     assert sorted(grid(paper(cli))) == ["rrzsl (penalty=1.0)", "rrzsl (penalty=2.0)"]
 
@@ -95,6 +95,20 @@ def test_a_sequence_shows_each_data_set_and_the_whole(cli):
     )
     assert list(grid(paper(cli, "--metrics forgetting"))["rrzsl"]) == ["overall forgetting"]
     assert "Did you mean 'ausuc'" in cli("leaderboard --paper --metrics auc", code=1).stderr
+
+
+def test_class_splits_are_ranked_in_their_own_columns_and_a_joint_bound_in_its_own_rows(cli):
+    run("sae", "zsl", Given("A", HARD), splits=2)
+    text = paper(cli)
+    assert "over 1 seed on each of 2 random class splits" in text
+    assert grid(text)["sae"]["A top1"].startswith("**")
+    run("sae", "zsl,continual-static:tasks=3", Given("A", HARD))
+    table = grid(paper(cli))
+    assert list(table["sae"]) == ["A zsl top1", "A zsl, 2 splits top1", "A mSA", "A mUA", "A mH"]
+    _, heading, joint = paper(cli).split("| sae |")
+    assert "Joint upper bound" in heading
+    assert joint.startswith(" - | - |")
+    assert "**" not in joint
 
 
 def test_what_cannot_be_a_paper_table_is_refused(cli):

@@ -15,8 +15,7 @@ from zslbench.data.limits import MOST_CLASSES, check_array, check_matrix
 from zslbench.data.rows import Block, FileRows, blocks, runs
 from zslbench.dataset import Data
 from zslbench.errors import ZslbenchError
-from zslbench.support.hdf5 import created
-from zslbench.support.hdf5 import opened as opened
+from zslbench.support.hdf5 import created, opened
 
 FORMAT_VERSION = 2  # version 1 has no same_space or logit_scale, and means their defaults
 IN_MEMORY_BYTES = 1 << 30  # larger features stay in the file

@@ -1,9 +1,8 @@
 """Boards as the one table that a paper prints: methods down, and data sets across with their protocols."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isnan
 from typing import NamedTuple
 
@@ -127,12 +126,12 @@ def paper_table(
     columns = _by_dataset(blocks, boards)
 
     sections = []
-    for caveat in sorted({board.caveat for board in boards}):
-        found = [(block, board) for block in blocks for board in block.boards if board.caveat == caveat]
+    for heading in sorted(set(map(_why_apart, boards))):
+        found = [(block, board) for block in blocks for board in block.boards if _why_apart(board) == heading]
         lines, variants = _measured_lines(found, boards)
-        sections.append(Section(_as_heading(caveat), lines))
+        sections.append(Section(heading, lines))
         said += variants
-        if not caveat:
+        if not heading:
             _mark_best(lines, columns)
     said += _board_notes(blocks)
     seeds = {line.seeds for section in sections for line in section.lines}
@@ -151,13 +150,19 @@ def _blocks(boards: Sequence[Board]) -> tuple[list[_Block], list[str]]:
     """The blocks, those with the fewest metrics first, and a note on each that its heading does not explain."""
 
     def conditions(board: Board) -> Hashable:
-        return board.protocol.fingerprint, *((dataset.name, dataset.digest) for dataset in board.datasets)
+        contents = tuple((dataset.name, dataset.digest) for dataset in board.datasets)
+        return board.protocol.fingerprint, contents, board.splits
 
-    def order(block: _Block) -> tuple[int, str]:
-        padded = re.sub(r"\d+", lambda number: number[0].zfill(9), block.heading)  # 4 shots before 16
-        return len(_usual_metrics(block.boards[0])), padded
+    def order(block: _Block) -> tuple[int, int, str, list[float], int]:
+        board = block.boards[0]
+        name, numbers = _plain_name(board), list(_numeric_options(board).values())
+        return len(_usual_metrics(board)), len(name), name, numbers, board.splits
 
     blocks = sorted((_Block(same, same[0].protocol.name) for same in grouped(boards, conditions)), key=order)
+    if len({board.splits for board in boards}) > 1:  # otherwise the caption is enough
+        for block in blocks:
+            if splits := block.boards[0].splits:
+                block.heading += f", {_counted(splits, 'split')}"
     sequences = [block for block in blocks if len(block.names) > 1]
     if len({tuple(block.names) for block in sequences}) > 1:
         for block in sequences:
@@ -175,6 +180,16 @@ def _blocks(boards: Sequence[Board]) -> tuple[list[_Block], list[str]]:
         protocols = " and ".join(block.heading for block in same)
         notes.append(f"The order of learning under {protocols} is {', '.join(same[0].names)}.")
     return blocks, notes
+
+
+def _plain_name(board: Board) -> str:
+    """The protocol's name without its options."""
+    return board.protocol.name.partition(":")[0]
+
+
+def _numeric_options(board: Board) -> dict[str, float]:
+    """Such as the number of shots, which the name leaves out if it is the default."""
+    return {key: value for key, value in board.protocol.options.items() if type(value) in (int, float)}
 
 
 def _usual_metrics(board: Board) -> list[str]:
@@ -222,8 +237,11 @@ def _measured_lines(
         variants = grouped(of_method, lambda entry: entry[1].label)
         if len(variants) > 1 and len({id(block) for block, _ in of_method}) == len(of_method):
             lines.append(_line(of_method[0][1].method, of_method, VARIED_MARK))
-            where = (f"{same[0][1].label} for {_places([block for block, _ in same])}" for same in variants)
-            notes.append(f"{VARIED_MARK} The row joins {'; '.join(where)}.")
+            *rarer, commonest = sorted(variants, key=len)
+            where = (f"{same[0][1].label} for {_places([block for block, _ in same])}" for same in rarer)
+            notes.append(
+                f"{VARIED_MARK} The row is {'; '.join(where)}; and otherwise {commonest[0][1].label}."
+            )
             continue
         for same in variants:
             # One label can stand twice on a board, as when a preset was edited between runs.
@@ -293,12 +311,13 @@ def _quoted_lines(blocks: list[_Block], tables: Sequence[Quoted]) -> tuple[list[
 
 
 def _quoted_cells(table: Quoted, blocks: list[_Block]) -> dict[str, dict[Column, Cell]]:
-    """By method. Figures for a sequence fit only the same data sets in the same order."""
+    """By method. None fits random class splits, and a sequence's fit only the same sequence."""
     datasets = [name.casefold() for name in table.datasets]
     columns = [
         column
         for block in blocks
         if block.boards[0].protocol.name == table.protocol
+        and not block.boards[0].splits
         and (len(block.names) == 1 or [name.casefold() for name in block.names] == datasets)
         for column in block.columns
     ]
@@ -328,18 +347,35 @@ def _places(blocks: list[_Block]) -> str:
     )
 
 
-def _as_heading(caveat: str) -> str:
-    """A board's caveat, such as " (oracle: settings chosen on test data)", without its brackets."""
-    words = re.sub(r"^\((.*)\)$", r"\1", caveat.strip()).replace(") (", "; ")
+def _why_apart(board: Board) -> str:
+    """The board's caveat as a heading, or "". Random class splits have columns of their own instead."""
+    words = replace(board, splits=0).caveat.strip().removeprefix("(").removesuffix(")")
     return words[:1].upper() + words[1:]
 
 
 def _caption(title: str, blocks: list[_Block], seeds: str) -> str:
-    protocols = dict.fromkeys(
-        f"{protocol.name} v{protocol.version} ({', '.join(dict.fromkeys(c.metric for c in block.columns))})"
-        for block in blocks
-        for protocol in [block.boards[0].protocol]
-    )
-    over = "from one seed" if seeds == "1" else f"as mean ± standard deviation over {seeds or 'the'} seeds"
+    """`seeds` is their number, or "" if the rows differ in it."""
+    splits = {block.boards[0].splits for block in blocks}
+    runs = _counted(int(seeds), "seed") if seeds else "the seeds"
+    if len(splits) > 1:
+        runs += " and any random class splits"
+    elif max(splits):
+        runs += f" on each of {_counted(max(splits), 'random class split')}"
+    is_single = seeds == "1" and max(splits) <= 1
+    over = f"from {runs}" if is_single else f"as mean ± standard deviation over {runs}"
     opening = f"{title.rstrip('.')}. " if title else ""
-    return f"{opening}Results in percent, {over}, under {', '.join(protocols)}."
+    return f"{opening}Results in percent, {over}, under {', '.join(dict.fromkeys(map(_described, blocks)))}."
+
+
+def _described(block: _Block) -> str:
+    """As in "few-shot v1 with shots=16 (top1)"."""
+    board = block.boards[0]
+    options = ", ".join(f"{key}={value}" for key, value in _numeric_options(board).items())
+    name = f"{board.protocol.name} v{board.protocol.version}"
+    if options and board.protocol.name == _plain_name(board):
+        name += f" with {options}"
+    return f"{name} ({', '.join(dict.fromkeys(column.metric for column in block.columns))})"
+
+
+def _counted(number: int, thing: str) -> str:
+    return f"{number} {thing}" if number == 1 else f"{number} {thing}s"
