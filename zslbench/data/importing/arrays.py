@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zslbench.data import limits
-from zslbench.data.importing.files.bundle import Bundle, Entry, open_bundle
+from zslbench.data.importing.files.bundle import Bundle, Entry
 from zslbench.data.importing.files.headings import CLASS_HEADINGS, FILE_HEADINGS, heading_words
 from zslbench.data.importing.files.reading import Table, as_text, open_file
 from zslbench.data.importing.files.sheet import Column, is_counter, whole_numbers_tidied
-from zslbench.data.importing.files.sniffing import Source
 from zslbench.data.importing.roles import Casting, Roles, codes_alike
 from zslbench.data.rows import Sliced
 from zslbench.errors import ZslbenchError, listing
@@ -81,12 +80,6 @@ def features_in(
     return examples
 
 
-def read_labels(path: Path, roles: Roles | None = None) -> tuple[Sequence[str], Sequence[str] | None]:
-    """The labels in a file as text, and the rows' identifiers if it has them. See `labelled_rows`."""
-    found = labelled_rows(path, roles or Roles())
-    return found.labels or (), found.ids
-
-
 def labelled_rows(path: Path, roles: Roles) -> Examples:
     """Read a file of labels: an array, a list, or a table that may also have identifiers and a split.
 
@@ -126,12 +119,6 @@ def feature_key(bundle: Bundle) -> str:
 def is_in_memory(features: Any) -> bool:
     """Whether features have been read, as opposed to left in their file."""
     return isinstance(features, np.ndarray) and not isinstance(features, np.memmap)
-
-
-def read_numpy(path: Path) -> dict[str, NDArray[Any]]:
-    """All arrays of a file, by key in lower case. An NPY file's has the empty key."""
-    bundle = open_bundle(Source.of(path))
-    return {key.lower(): bundle.read(key) for key in bundle.entries}
 
 
 def _features_in_arrays(bundle: Bundle, roles: Roles, count: int | None) -> Examples:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zslbench.data import names
+from zslbench.data.encoders.pair import Encoders
 from zslbench.data.importing.arrays import Examples, feature_key, is_in_memory
 from zslbench.data.importing.class_lists import NAME_KEYS, NameList, are_numbers, as_number, read_names
 from zslbench.data.importing.class_table import VECTOR_KEYS, ClassTable, Need, classes_in_arrays, read_classes
@@ -98,7 +100,7 @@ def match_classes(
 def assemble(
     examples: Examples,
     table: ClassTable | None,
-    encoders: Any,
+    encoders: Encoders,
     about: dict[str, str],
     spoken: Mapping[str, str] | None = None,
 ) -> Data:
@@ -138,16 +140,18 @@ def assemble(
 
 
 def described(
-    data: Data, table: ClassTable, rows: list[int], encoders: Any, spoken: Mapping[str, str] | None = None
+    data: Data,
+    table: ClassTable,
+    rows: list[int],
+    encoders: Encoders,
+    spoken: Mapping[str, str] | None = None,
 ) -> Data:
     """A data set with these rows of the table as its classes. The other arguments are those of `assemble`."""
     about = {key: value for key, value in data.about.items() if not key.startswith(("text", "published"))}
     class_names = [table.names[row] for row in rows]
+    semantics: NDArray[Any]
     if table.attributes is not None:
         semantics = table.attributes[rows]
-    elif callable(encoders):
-        semantics, recorded = encoders([class_text(table, row) for row in rows])
-        about |= recorded
     else:
         words = [(spoken or {}).get(name, name) for name in class_names]
         semantics = encoders.class_vectors(words, [tuple(table.described_as(row)) for row in rows])

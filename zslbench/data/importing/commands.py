@@ -41,11 +41,9 @@ class Target:
     def __post_init__(self) -> None:
         check_name(self.name)
 
-    def unseen_classes(
-        self, known: Sequence[str] | None = None, numbers: Mapping[str, str] | None = None
-    ) -> list[str]:
+    def unseen_classes(self, known: Sequence[str], numbers: Mapping[str, str] | None = None) -> list[str]:
         """The listed unseen classes among `known`. `numbers` has the class of each label number."""
-        if self.unseen is None or known is None:
+        if self.unseen is None:
             return []
         return read_unseen(self.unseen, known, numbers or {}, self.roles)
 
@@ -77,22 +75,6 @@ class Target:
         else:
             data = given_split(data, test, self.seed, unseen, self.unseen_share or 0, groups)
         return keep(self.name, data, self.replace)
-
-
-@dataclass(frozen=True)
-class Models:
-    """Which encoders to use, if any is needed. None means the default."""
-
-    backbone: str | None = None
-    text_model: str | None = None
-    device: str | None = None
-
-    def encode_text(self, texts: Sequence[str]) -> tuple[NDArray[np.float32], dict[str, str]]:
-        from zslbench.data.encoders.pretrained import TEXT_MODEL, TextEncoder  # imports torch
-        from zslbench.support.devices import find_device
-
-        encoder = TextEncoder(self.text_model or TEXT_MODEL, find_device(self.device))
-        return encoder(texts), encoder.about
 
 
 @dataclass(frozen=True)
