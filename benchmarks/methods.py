@@ -1,12 +1,9 @@
 """Whole runs of every method and under every protocol, through the command line and from Python."""
 
-import multiprocessing
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -22,14 +19,13 @@ from zslbench.discovery.registry import Registry
 _STOCK = {
     "training.linear._ONEDNN": False,
     "training.optimisers._FUSED_ON": (),
-    "support.memory._libc": None,
     "training.loop.graphs_wanted": lambda: False,
 }
 
 
 @contextmanager
 def _stock_torch() -> Iterator[None]:
-    """The plain baseline of any method: its own code on torch's default products, optimiser and allocator."""
+    """The plain baseline of any method: its own code on torch's default products and optimiser."""
     with ExitStack() as stack:
         for name, value in _STOCK.items():
             stack.enter_context(patch(f"zslbench.{name}", value))
@@ -55,27 +51,18 @@ def report(
 ) -> None:
     warm_up: dict[str, Any] = {"method": "conse", "protocol": "zsl", "dataset": "glyphs-greek"}
     from_python(scratch, **warm_up)
-    # The baseline has a process of its own, since our loop's allocator settings outlast it.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
-        other.submit(from_python, scratch, True, **warm_up).result()
-        heading("Method", "Size", "Command (s)", "Peak (GB)", "Python (s)", "Stock torch (s)", "Floor (s)")
-        for size in sizes:
-            for method in methods:
-                fields = type(find_method(method, Registry.discover()).cls.settings).model_fields
-                settings = {key: epochs for key in fields if key.endswith("epochs") and epochs}
-                asked: dict[str, Any] = {"method": method, "protocol": "lifelong-gzsl", "settings": settings}
-                asked |= {"dataset": datasets(size, scratch), "preset": preset(size)}
-                stock = other.submit(partial(from_python, scratch, True, **asked)).result()
-                with Work() as work:
-                    from_python(scratch, **asked)
-                row(
-                    method,
-                    size,
-                    *_from_shell(scratch, **asked),
-                    from_python(scratch, **asked),
-                    stock,
-                    machine.floor(work),
-                )
+    heading("Method", "Size", "Command (s)", "Peak (GB)", "Python (s)", "Stock torch (s)", "Floor (s)")
+    for size in sizes:
+        for method in methods:
+            fields = type(find_method(method, Registry.discover()).cls.settings).model_fields
+            settings = {key: epochs for key in fields if key.endswith("epochs") and epochs}
+            asked: dict[str, Any] = {"method": method, "protocol": "lifelong-gzsl", "settings": settings}
+            asked |= {"dataset": datasets(size, scratch), "preset": preset(size)}
+            stock = from_python(scratch, stock=True, **asked)
+            with Work() as work:
+                from_python(scratch, **asked)
+            shell = _from_shell(scratch, **asked)
+            row(method, size, *shell, from_python(scratch, **asked), stock, machine.floor(work))
 
 
 def report_protocols(scratch: Path, sizes: Sequence[str]) -> None:

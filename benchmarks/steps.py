@@ -61,7 +61,8 @@ def report(machine: Machine) -> None:
     heading("Step", "Plain loop (ms)", "zslbench (ms)", "Times as fast", "Floor (ms)")
     for name, (method, module, _, _) in _RECIPES.items():
         steps, count = _own_steps(method, module, train), counts[name] if device.type == "cpu" else 4 * _EPOCH
-        own, other = seconds(partial(steps, count), device) / count, slow[name] / counts[name]
+        with patch("zslbench.support.memory._claimed", True):  # as in a command
+            ours, other = seconds(partial(steps, count), device) / count, slow[name] / counts[name]
         with Work() as work:
             steps(1)
-        row(name, 1000 * other, 1000 * own, other / own, 1000 * machine.floor(work))
+        row(name, 1000 * other, 1000 * ours, other / ours, 1000 * machine.floor(work))

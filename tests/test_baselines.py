@@ -14,11 +14,11 @@ from torch.testing import assert_close
 from support import Given, fitted, make_data, run, training_set
 from zslbench import Classes
 from zslbench.training import Scaled
-from zslbench_plugins.baselines import sse
+from zslbench_plugins.baselines import eigenbasis, sse
 from zslbench_plugins.baselines.bilinear import Ale, Devise, Sje, violations
 from zslbench_plugins.baselines.closed_form import Eszsl, Rrzsl, Sae
-from zslbench_plugins.baselines.cn_zsl import ClassNorm
-from zslbench_plugins.baselines.conse import combination
+from zslbench_plugins.baselines.cn_zsl import ClassNorm, CnZsl
+from zslbench_plugins.baselines.conse import Conse, combination
 from zslbench_plugins.baselines.dem import Dem
 from zslbench_plugins.baselines.f_clswgan import Critic, FClsWgan
 
@@ -190,3 +190,25 @@ def test_sses_template_step_is_the_gradient_of_its_wrongly_signed_scores():
     method._move_templates(Scaled(features, torch.clone), train.labels, codes)
     assert templates.grad.abs().max() > 1e-3
     assert_close(method.templates, (templates - 0.5 * templates.grad).relu().detach())
+
+
+@pytest.mark.parametrize("cls", [Eszsl, Sae, Rrzsl])
+def test_wide_vectors_and_features_are_solved_in_the_smaller_dimension_with_the_same_result(cls, monkeypatch):
+    train, sizes, eigh = training_set(make_data(attributes=50, width=300, noise=3)), [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: sizes.append(len(matrix)) or eigh(matrix))
+    whole = fitted(cls, train)
+    assert 50 in sizes
+    sizes.clear()
+    monkeypatch.setattr(eigenbasis, "_ALWAYS_WHOLE", 0)
+    thin = fitted(cls, train)
+    assert set(sizes) <= {10, 11, 16, 100, 110, 160}  # the classes and the rows, of a fold and of all
+    assert thin.diagnostics() == whole.diagnostics()
+    assert_close(thin.weights, whole.weights, rtol=0, atol=1e-3 * float(whole.weights.abs().max()))
+
+
+@pytest.mark.parametrize("seen", [1, 2])
+@pytest.mark.parametrize("cls", [Eszsl, Sae, Rrzsl, Ale, Dem, CnZsl, Conse, sse.Sse, FClsWgan])
+def test_one_row_each_of_very_few_classes_gives_finite_scores(cls, seen):
+    train = training_set(make_data(seen=seen, rows=2))
+    small = {name: 2 for name in ("epochs", "width") if name in type(cls.settings).model_fields}
+    assert fitted(cls, train, **small).scorer(train.classes)(train.features).isfinite().all()

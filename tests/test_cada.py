@@ -9,11 +9,12 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from support import Given, fitted, make_data, run, training_set
+from zslbench import Classes, Train
 from zslbench.training import Adam, Scaled
 from zslbench_plugins.cada import selection
 from zslbench_plugins.cada.alignment import Alignment, Weights, kl_divergence, warmed_up, wasserstein
-from zslbench_plugins.cada.lzsl import Lzsl, LzslKd, distillation
-from zslbench_plugins.cada.networks import Encoder, Gaussian, Vae
+from zslbench_plugins.cada.lzsl import Lzsl, LzslKd
+from zslbench_plugins.cada.networks import Encoder, Gaussian, Vae, distillation
 from zslbench_plugins.cada.sequential import L1, L2, Base, Sft
 from zslbench_plugins.cada.settings import PRESETS, CadaSettings
 
@@ -176,3 +177,34 @@ def test_lifelong_state_holds_no_rows_and_the_frozen_share_is_recorded():
     few, many = record(15), record(45)
     assert few["state_bytes"] == many["state_bytes"]
     assert [list(stage["diagnostics"]) for stage in few["stages"]] == [["frozen_share"]] * 2
+
+
+WHOLE = training_set(make_data(seen=12, rows=30))
+
+
+def part(position, first, stop):
+    """Some of WHOLE's classes, as a task of one stream."""
+    rows, ids = (WHOLE.labels >= first) & (WHOLE.labels < stop), torch.arange(first, stop)
+    classes = Classes(WHOLE.classes.semantics[ids], WHOLE.classes.seen[ids], position, ids, space=0)
+    return Train(WHOLE.features[rows], WHOLE.labels[rows] - first, classes)
+
+
+@pytest.mark.parametrize("cls", [Sft, Lzsl, L2])
+def test_a_stream_shares_one_scaler_and_classifier_and_keeps_its_earlier_classes(cls):
+    method = fitted(cls, part(0, 0, 4), **QUICK | {"epochs": 20, "learning_rate": 3e-3})
+    method.fit(part(1, 4, 8))
+    method.fit(part(2, 7, 12))  # with more rows of class 7
+    assert (list(method.memories), method.streams[0].ids.tolist()) == ([0], list(range(12)))
+    assert_close(method.memories[0].scale(WHOLE.features).aminmax(dim=0), (torch.zeros(24), torch.ones(24)))
+    right = method.scorer(part(2, 0, 12).classes)(WHOLE.features).argmax(1) == WHOLE.labels
+    assert right[WHOLE.labels < 4].float().mean() > 0.3  # chance is 0.08
+
+
+def test_the_anchor_holds_earlier_classes_embeddings():
+    def drift(weight):
+        method = fitted(Sft, part(0, 0, 4), **QUICK | {"anchor_weight": weight})
+        before = method.memories[0].semantic_encoder(WHOLE.classes.semantics[:4])
+        method.fit(part(1, 4, 12))
+        return distillation(method.memories[0].semantic_encoder(WHOLE.classes.semantics[:4]), before)
+
+    assert drift(5) < drift(0) / 3

@@ -527,3 +527,20 @@ def test_a_runs_identity_follows_what_a_functions_class_closes_over():
 
     assert source_digest(make(1)) == source_digest(make(1))
     assert len({source_digest(cls) for cls in (make(1), make(2), make(1, penalty=2))}) == 3
+
+
+def test_attributes_that_refer_to_the_settings_get_the_saved_ones():
+    method = fitted(from_file(NEAREST), FIRST, penalty=5)
+    method.helper = {"settings": method.settings}
+    other = again(method)
+    assert other.helper["settings"] is other.settings
+    assert (other.settings.penalty, type(method).settings.penalty) == (5, 0.1)
+
+
+def test_a_version_lets_a_method_move_its_code_to_a_base_class_in_another_file():
+    method = fitted(
+        from_file(NEAREST.replace("    settings =", "    state_version = 1\n    settings =")), FIRST
+    )
+    Path("basis.py").write_text(NEAREST)
+    moved = from_file("import basis\nclass Nearest(basis.Nearest):\n    state_version = 1\n")
+    assert torch.equal(scores(loaded(saved(method), moved)), scores(method))

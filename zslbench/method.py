@@ -145,7 +145,7 @@ class Stored:
         version: The `state_version` that it has. It is 0 if the method declared none when it was saved.
         state: What `Method.state` returned. If the method had no `state` of its own then and has one
             now, it is the attributes as plain data: an object is a dict of its attributes, and a torch
-            module is its `state_dict()`.
+            module is its `state_dict()`, with any other attribute that holds a tensor.
         settings: The settings by name, as in JSON.
         tasks: The seen classes of each task that the instance learned, in order.
     """

@@ -4,6 +4,7 @@ Unlike a digest of files, this serves a class from a notebook or a function, and
 the file that a class stands in.
 """
 
+import copyreg
 import enum
 import hashlib
 import inspect
@@ -251,7 +252,8 @@ class _StrictWalk(_Walk):
         if isinstance(value, _INERT) or type(value).__name__.endswith(("_descriptor", "_tuplegetter")):
             return
         try:
-            reduced = value.__reduce_ex__(4)
+            reducer = copyreg.dispatch_table.get(type(value))
+            reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:
             self._add(uuid.uuid4())
             return

@@ -2,46 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
 import torch
-from pydantic import BaseModel, ValidationError
 
-from zslbench.data.limits import check_array
-from zslbench.discovery.definition import CodeDigest, code_digest
-from zslbench.errors import ZslbenchError, blamed, faults
-from zslbench.method import Classes, Method, Settings, State, Stored
-from zslbench.persistence.decoding import ObjectDecoder, PlainDecoder, descendants
-from zslbench.persistence.encoding import Encoder, Node
+from zslbench.discovery.definition import code_digest
+from zslbench.errors import ZslbenchError, blamed
+from zslbench.method import Classes, Method, State
+from zslbench.persistence.encoding import Encoder
 from zslbench.persistence.leftovers import divide_subclass
 from zslbench.persistence.lineage import Layer, declaring_class, layers
-
-FORMAT_VERSION = 2  # version 1 is a bare tree of attributes
-
-
-class _Part(BaseModel):
-    """What is recorded of one Layer."""
-
-    version: int = 0
-    code: CodeDigest | None = None  # if it declares no version
-
-
-class _Saved(BaseModel):
-    """The JSON beside the arrays."""
-
-    settings: dict[str, Any]
-    parts: list[_Part]
-    declared: Node = None  # what the method's own `state` returned
-    attributes: dict[str, Node]  # all of them, or those that the declared state leaves out
-    bypassed: bool = False  # the inherited `restore` could not rebuild this subclass, so all are stored
-
-    @property
-    def roots(self) -> list[Node]:
-        return [self.declared, *self.attributes.values()]
+from zslbench.persistence.rebuilding import Rebuilding
+from zslbench.persistence.saved import FORMAT_VERSION, Part, Saved, read_array, read_document
 
 
 def write_method(group: h5py.Group, method: Method, *, resumable: bool = False) -> None:
@@ -58,7 +33,7 @@ def write_method(group: h5py.Group, method: Method, *, resumable: bool = False) 
     encoder = Encoder(method, resumable=resumable)
     with torch.random.fork_rng(devices=[]):
         state, attributes = _divide(method)
-    saved = _Saved(
+    saved = Saved(
         settings=method.settings.model_dump(mode="json"),
         parts=[_part(layer) for layer in layers(type(method))],
         declared=None if state is None else encoder.declared(state),
@@ -93,9 +68,9 @@ def read_method(
     """
     if group.attrs["format_version"] > FORMAT_VERSION:
         raise ZslbenchError(f"{group.file.filename} has a newer format. Upgrade zslbench.")
-    saved = _Saved.model_validate(_read_json(group))
+    saved = Saved.model_validate(read_document(group))
     _check_code(saved, cls, name)
-    return _instance(group, saved, cls, name, device, tasks)
+    return Rebuilding(saved, cls, name, tasks).instance(partial(read_array, group), device)
 
 
 def read_released_method(
@@ -127,9 +102,9 @@ def read_released_method(
         LookupError, TypeError, ValueError: If the group is damaged.
     """
     # That format checked no code. So a method with no migration takes the attributes at its own word.
-    parts = [_Part(version=0 if layer.defines("migrate") else layer.version or 0) for layer in layers(cls)]
-    saved = _Saved(settings=settings, parts=parts, attributes=_read_json(group))
-    return _instance(group, saved, cls, name, device, tasks)
+    parts = [Part(version=0 if layer.defines("migrate") else layer.version or 0) for layer in layers(cls)]
+    saved = Saved(settings=settings, parts=parts, attributes=read_document(group))
+    return Rebuilding(saved, cls, name, tasks).instance(partial(read_array, group), device)
 
 
 def _divide(method: Method) -> tuple[State | None, dict[str, Any]]:
@@ -143,121 +118,25 @@ def _divide(method: Method) -> tuple[State | None, dict[str, Any]]:
     return divide_subclass(method)
 
 
-def _part(layer: Layer) -> _Part:
+def _part(layer: Layer) -> Part:
     if layer.version is not None or layer.built_in:
-        return _Part(version=layer.version or 0)
-    return _Part(code=code_digest(layer.classes[0]))
+        return Part(version=layer.version or 0)
+    return Part(code=code_digest(layer.classes[0]))
 
 
-def _check_code(saved: _Saved, cls: type[Method], name: str) -> None:
+def _check_code(saved: Saved, cls: type[Method], name: str) -> None:
     present = layers(cls)
     if len(present) != len(saved.parts):
         raise ZslbenchError(
             f"Method '{name}' has other base classes than when this model was saved. Go back to the code "
             "that saved it, or train again."
         )
-    for layer, part in zip(present, saved.parts, strict=True):
-        if part.code and layer.version is None and not part.code.matches(code_digest(layer.classes[0])):
+    for layer, part in zip(reversed(present), reversed(saved.parts), strict=True):
+        if layer.version is not None:  # which answers for the code that it builds on, too
+            return
+        if part.code and not part.code.matches(code_digest(layer.classes[0])):
             raise ZslbenchError(
                 f"The code of method '{name}' has changed since this model was saved, so its scores could be "
                 "wrong. Train again, or go back to the code that saved it. If the change leaves the meaning "
                 f"of what is saved as it was, add `state_version = 0` to {layer.classes[0].__name__}."
             )
-
-
-def _instance(
-    group: h5py.Group,
-    saved: _Saved,
-    cls: type[Method],
-    name: str,
-    device: torch.device,
-    tasks: Sequence[Classes],
-) -> Method:
-    read = partial(_read_array, group)
-    versions = list(zip(layers(cls), (part.version for part in saved.parts), strict=True))
-    # The layers up to the one that declares the state migrate that; those above it, their attributes.
-    declaring = declaring_class(cls)
-    lower = next((n + 1 for n, (layer, _) in enumerate(versions) if declaring in layer.classes), 0)
-    outdated = any(version < (layer.version or 0) for layer, version in versions[:lower])
-    newly_declared = outdated and saved.declared is None
-    if outdated and saved.bypassed:
-        raise ZslbenchError(
-            f"Method '{name}' was saved by its attributes, and its base class has changed what they mean. "
-            "Train again. If it defines state() and restore(), its models will outlast such changes."
-        )
-
-    plain = PlainDecoder(saved.roots, read, device)
-    state = plain.values(_learned(saved.attributes)) if newly_declared else plain.value(saved.declared)
-    settings = dict(saved.settings)
-    for layer, version in versions[:lower]:
-        lifted = layer.lift(Stored(version, state, settings, tasks), name)
-        state, settings = lifted.state, lifted.settings
-
-    # Attributes may refer to the instance, so it exists before its settings are final.
-    method = cls.__new__(cls)
-    method.device = device
-    migrates = any(version != (layer.version or 0) for layer, version in versions[lower:])
-    method.settings = cls.settings if migrates else _settings(cls, settings, name)
-    objects = ObjectDecoder(saved.roots, read, method)
-    attributes = {} if newly_declared else objects.values(_learned(saved.attributes))
-    for layer, version in versions[lower:]:
-        lifted = layer.lift(Stored(version, attributes, settings, tasks), name)
-        attributes, settings = lifted.state, lifted.settings
-    if migrates:
-        method.settings = _settings(cls, settings, name)
-
-    if state is not None:
-        with blamed(f"Method '{name}' failed while restoring its state"), torch.random.fork_rng(devices=[]):
-            cls.__init__(method)
-            blank = dict(vars(method))
-            cls.restore(method, state)
-        if newly_declared and lower < len(versions):
-            attributes = _of_subclass(saved, objects, method, blank, versions[lower - 1][0])
-    vars(method).update(attributes)
-    return method
-
-
-def _of_subclass(
-    saved: _Saved, objects: ObjectDecoder, method: Method, blank: dict[str, Any], base: Layer
-) -> dict[str, Any]:
-    """Of attributes that were all stored as they were, those that the base class has not taken over."""
-    bare = object.__new__(type(method))
-    bare.settings, bare.device = method.settings, method.device
-    base.classes[0].__init__(bare)  # type: ignore[misc]
-    restored = {name for name, value in vars(method).items() if name not in blank or value is not blank[name]}
-    found = {}
-    for name, node in _learned(saved.attributes).items():
-        modules = [part["module"] for part in descendants(node) if "module" in part]
-        holds_users_class = any(not module.startswith(("torch.", "zslbench")) for module in modules)
-        if holds_users_class:
-            found[name] = objects.value(node)
-        elif name not in restored and name not in vars(bare):
-            with suppress(
-                ZslbenchError
-            ):  # the base class's own, under a name and a class that it has dropped
-                found[name] = objects.value(node)
-    return found
-
-
-def _learned(attributes: dict[str, Node]) -> dict[str, Node]:
-    return {name: node for name, node in attributes.items() if name not in ("settings", "device")}
-
-
-def _settings(cls: type[Method], values: dict[str, Any], name: str) -> Settings:
-    try:
-        return type(cls.settings).model_validate(values)
-    except ValidationError as error:
-        raise ZslbenchError(
-            f"Method '{name}' no longer takes the settings that were saved ({faults(error)}). Raise its "
-            "state_version and change them in migrate(), or train again."
-        ) from error
-
-
-def _read_json(group: h5py.Group) -> Any:
-    return json.loads(_read_array(group, "state").tobytes())
-
-
-def _read_array(group: h5py.Group, key: str | int) -> Any:
-    stored = group[str(key)]
-    check_array(group.file.filename, stored.shape, stored.dtype.itemsize)
-    return stored[()]

@@ -67,5 +67,5 @@ def _parts(method: Method, name: str) -> set[int]:
         encoder.attributes({name: vars(method)[name]})
     except ZslbenchError:
         return set()
-    fixed = tuple | frozenset | torch.dtype | torch.device
+    fixed = (tuple, frozenset, torch.dtype, torch.device)
     return {key for key, (_, value) in encoder.met.items() if not isinstance(value, fixed)}

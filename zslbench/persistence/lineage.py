@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from zslbench.discovery.definition import package_of
-from zslbench.discovery.modules import BUILT_IN
+from zslbench.discovery.modules import BUILT_IN, is_local
 from zslbench.errors import ZslbenchError, blamed
 from zslbench.method import Method, Stored
 
@@ -17,7 +17,7 @@ from zslbench.method import Method, Stored
 class Layer:
     """The classes that one package adds to a method's ancestry, the most derived first."""
 
-    classes: tuple[type, ...]
+    classes: tuple[type[Method], ...]
 
     @property
     def built_in(self) -> bool:
@@ -55,7 +55,7 @@ class Layer:
         migrating = self.classes[0] if self.defines("migrate") else Method
         while stored.version < present:
             with blamed(f"Method '{name}' cannot read its saved state of version {stored.version}"):
-                lifted = migrating.migrate(stored)  # type: ignore[attr-defined]
+                lifted = migrating.migrate(stored)
                 if not isinstance(lifted, Stored):
                     raise ZslbenchError("migrate() must return the Stored that it has lifted.")
             stored = replace(lifted, version=stored.version + 1)
@@ -65,7 +65,13 @@ class Layer:
 def layers(cls: type[Method]) -> list[Layer]:
     """Return a method's ancestry by package, the most basic first. Most methods have one layer."""
     ancestry = [base for base in cls.__mro__ if issubclass(base, Method) and base is not Method]
-    return [Layer(tuple(classes)) for _, classes in groupby(ancestry, package_of)][::-1]
+    return [Layer(tuple(classes)) for _, classes in groupby(ancestry, _author)][::-1]
+
+
+def _author(cls: type) -> str:
+    """A class's package. All the user's own files count as one, so that code can move between them."""
+    package = package_of(cls)
+    return "" if package not in BUILT_IN and is_local(package) else package
 
 
 def declaring_class(cls: type[Method]) -> type | None:
