@@ -17,8 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+import zslbench
 import zslbench_plugins
-from support import METHODS, NEAREST, Prototypes, fitted, make_data, training_set
+from support import METHODS, NEAREST, Prototypes, fitted, make_data, run, training_set
 from zslbench import Method, Settings, ZslbenchError
 from zslbench.discovery.definition import code_digest
 from zslbench.discovery.lookup import find_method
@@ -544,3 +545,25 @@ def test_a_version_lets_a_method_move_its_code_to_a_base_class_in_another_file()
     Path("basis.py").write_text(NEAREST)
     moved = from_file("import basis\nclass Nearest(basis.Nearest):\n    state_version = 1\n")
     assert torch.equal(scores(loaded(saved(method), moved)), scores(method))
+
+
+def test_predict_refuses_a_model_whose_method_has_changed(project, cli):
+    cli("run --method nearest.py --protocol gzsl --dataset A --save-model m.h5")
+    np.save("x.npy", make_data().features[:1])
+    Path("nearest.py").write_text(NEAREST.replace(*HARMLESS[0]))
+    before = cli("predict m.h5 x.npy --method nearest.py").stdout
+    changed = NEAREST.replace("-1\n", "0 - 1 - 0 * len(classes.seen)\n")
+    Path("nearest.py").write_text(changed)
+    assert (
+        "code of method 'Nearest' has changed" in cli("predict m.h5 x.npy --method nearest.py", code=1).stderr
+    )
+    Path("nearest.py").write_text(changed + "\n    state_version = 0\n")
+    assert cli("predict m.h5 x.npy --method nearest.py").stdout == before
+
+
+def test_a_notebooks_seeds_share_a_row_and_a_changed_global_is_trained_anew():
+    source = NEAREST.replace("sign *", "FACTOR * sign *")
+    for seeds in ("0-1", 2):
+        run(from_notebook(source, FACTOR=1), seeds=seeds)
+    assert zslbench.leaderboard()["seeds"].tolist() == [3]
+    assert [run(from_notebook(source, FACTOR=factor))[0]["reused"] for factor in (1, 2)] == [True, False]

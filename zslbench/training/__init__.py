@@ -2,13 +2,13 @@
 
 from zslbench.support.progress import span
 from zslbench.training.classifiers import closeness, cosine, fit_softmax, log_probabilities
+from zslbench.training.folds import Fold, class_folds, top1
 from zslbench.training.graphs import together, uncaptured
 from zslbench.training.linear import Linear, layer_state, product, xavier_linear
 from zslbench.training.loop import ramp, run_epochs
 from zslbench.training.moments import Moments, Tally, precise
 from zslbench.training.optimisers import Adam, Average, held
 from zslbench.training.scaling import MinMax, Scaled, Standard, at_most, unit
-from zslbench.training.validation import Fold, class_folds, top1
 
 __all__ = [
     "Adam",
