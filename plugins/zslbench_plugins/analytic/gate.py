@@ -1,32 +1,40 @@
-"""Which task a row belongs to, for scores that are compared across tasks."""
+"""Which semantic space a row belongs to, for scores that are compared across spaces."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from zslbench.training import log_probabilities, product
+from zslbench.training import precise, product
 from zslbench_plugins.analytic.statistics import Scatter
+from zslbench_plugins.analytic.whitening import solve
 
-_REACH = 0.3  # how far each class's point lies from its task's centre towards its mean
+_REACH = 0.3  # how far each class's point lies from its space's centre towards its mean
 _SHRINKAGE = 0.1
 
 
-def task_gate(means: Sequence[Tensor], scatter: Scatter) -> Callable[[Tensor], Tensor]:
-    """Rows to the log probability of each task, from each task's class means and the shared scatter.
+class Gate:
+    """A mixture of Gaussians for each space, with one covariance.
 
-    A task is a mixture of Gaussians, widened by the spread between classes and drawn together, so
-    that it covers its unseen classes too.
+    They are widened by the spread between classes and drawn together, so that they cover unseen classes too.
     """
-    centres = [own.mean(0) for own in means]
-    spread = torch.cat([own - centre for own, centre in zip(means, centres, strict=True)])
-    total = Scatter(scatter.matrix / max(scatter.freedom, 1) + product(spread.T, spread.T) / len(spread), 1)
-    points = torch.cat([centre.lerp(own, _REACH) for own, centre in zip(means, centres, strict=True)])
-    weights = total.solve(points, _SHRINKAGE)
-    bias = -(weights * points).sum(1) / 2
 
-    def gate(rows: Tensor) -> Tensor:
-        parts = product(rows, weights, bias).split([len(own) for own in means], dim=1)
-        return log_probabilities(torch.stack([part.logsumexp(1) for part in parts], dim=1))
+    def __init__(self, means: Mapping[int, Tensor], scatter: Scatter) -> None:
+        """Build it from each space's class means (C, d) and the scatter of all rows."""
+        known = torch.cat(list(means.values()))
+        centres = torch.cat([part.mean(0).expand_as(part) for part in means.values()])
+        spread, points = (known - centres).T.contiguous(), centres.lerp(known, _REACH)
+        covariance = scatter.matrix / max(scatter.freedom, 1) + product(spread, spread) / len(known)
+        freedom = scatter.freedom + len(known)
+        self._centre = known.mean(0)
+        self._weights = solve(Scatter(covariance * freedom, freedom), _SHRINKAGE, points - self._centre)
+        self._bias = -(self._weights * (points - self._centre)).sum(1) / 2
+        self._columns, first = dict[int, slice](), 0
+        for space, part in means.items():
+            self._columns[space] = slice(first, first + len(part))
+            first += len(part)
 
-    return gate
+    def log_probability(self, rows: Tensor, space: int) -> Tensor:
+        """Return log p(space | row) as a column (rows, 1)."""
+        logits = precise(product(rows - self._centre, self._weights, self._bias))
+        return logits[:, self._columns[space]].logsumexp(1, keepdim=True) - logits.logsumexp(1, keepdim=True)

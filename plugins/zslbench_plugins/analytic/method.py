@@ -1,30 +1,56 @@
-"""Learning a task from its statistics, and scoring by what is kept."""
+"""Learning each task into one model, and scoring by what is kept."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
-from zslbench import Classes, Method, Range, Scorer, Train
-from zslbench.training import Moments, log_probabilities, span, unit
-from zslbench_plugins.analytic.evidence import Clue, Evidence, Located, measured
-from zslbench_plugins.analytic.gate import task_gate
-from zslbench_plugins.analytic.head import Head, Trial
+from zslbench import Cache, Classes, Method, Range, Scorer, State, Stored, Train
+from zslbench.method import Unlabelled
+from zslbench.training import cosine, log_probabilities, span
+from zslbench_plugins.analytic.classifier.space import Space
+from zslbench_plugins.analytic.gate import Gate
+from zslbench_plugins.analytic.migration import from_separate_tasks
+from zslbench_plugins.analytic.scaling import FIRST_ROWS, Embedding, Measurements, Scaling, choose_scaling
 from zslbench_plugins.analytic.settings import AnalyticSettings
-from zslbench_plugins.analytic.statistics import Reserve, Scatter, class_means, summarise
+from zslbench_plugins.analytic.statistics import Scatter, merged, summarise
+from zslbench_plugins.analytic.transduction import Clusters
+
+Chunk = tuple[Tensor, Tensor]
+Classifier = Callable[[Tensor], Tensor]
 
 
-class Learned(NamedTuple):
-    """One task's model. Later tasks never change it."""
+class Built(NamedTuple):
+    """A classifier, and what it was built from."""
 
-    means: Tensor
-    evidence: Evidence
-    head: Head
+    space: Space | None
+    classes: Classes
+    classify: Classifier
+
+    def serves(self, space: Space | None, classes: Classes) -> bool:
+        """Return whether building one from these would give the same."""
+        fields = ("ids", "seen", "semantics")
+        alike = all(torch.equal(getattr(self.classes, name), getattr(classes, name)) for name in fields)
+        return alike and space is not None and space is self.space
 
 
 class Analytic(Method):
-    lifelong = True
+    """One model over one label space, from class means and a pooled covariance.
+
+    Attributes:
+        scaling: What is done to each row first. The first task settles it.
+        spaces: What is known of each semantic space that has had rows.
+        clusters: For a space whose latest task brought unlabelled rows, where those lie.
+        latest: The space of the latest task.
+        scatter: That of the latest space's rows.
+        earlier: That of all rows before them.
+    """
+
+    lifelong = incremental = transductive = True
+    state_version = 1
     settings: AnalyticSettings = AnalyticSettings()
     search_space: ClassVar = {
         "power": Range(0.25, 1),
@@ -33,95 +59,149 @@ class Analytic(Method):
     }
 
     def __init__(self) -> None:
-        self.tasks: list[Learned] = []
-        self.shared: Scatter | None = None
+        self.scaling: Scaling = Embedding(1.0)
+        self.spaces: dict[int, Space] = {}
+        self.clusters: dict[int, Clusters] = {}
+        self.latest: int | None = None
+        self.scatter: Scatter | None = None
+        self.earlier: Scatter | None = None
+        self._built: Cache[int, Built] = Cache()
+        self._gates: Cache[tuple[Space, ...], Gate] = Cache()
 
     def fit(self, train: Train) -> None:
-        self.fit_chunks(train.chunks(), train.classes)
+        """Learn one task: new classes, more rows of known ones, or both."""
+        if len(train.labels):
+            self.fit_chunks(train.chunks(), train.classes)
+        if train.unlabelled and len(train.unlabelled.features) and self.settings.rounds:
+            self._cluster(train.unlabelled)
 
-    def fit_chunks(self, chunks: Iterable[tuple[Tensor, Tensor]], classes: Classes) -> None:
-        """Learn the next task in one pass over (features, labels) chunks, in memory that they do not grow."""
-        semantics = classes.semantics
+    def fit_chunks(self, chunks: Iterable[Chunk], classes: Classes) -> None:
+        """Learn one task in one pass over its rows, in memory that they do not grow.
+
+        Args:
+            chunks: Features (n, d) and their labels (n,), which are rows of `classes`.
+            classes: The task's classes. Tasks with the same `space` must agree on `ids`.
+
+        Raises:
+            ValueError: If a class has no row.
+
+        Example:
+            >>> method.fit_chunks(zip(features.split(1000), labels.split(1000)), classes)
+        """
         with span(0, 0.3):
-            moments, reserve = summarise(chunks, len(semantics), self._scaled)
-        scatter, means = Scatter.of(moments, semantics), class_means(moments).to(semantics)
-        evidence = self._evidence(means, semantics, scatter)
-        head = Head.start(
-            list(evidence.seen_clues()), list(evidence.unseen_clues(semantics[:1])), self.device
-        )
-        if trials := list(self._trials(moments, reserve, semantics)):
-            head = (head.fitted(trials) if self.settings.head else head).balanced(trials)
-        self.tasks.append(Learned(means, evidence, head))
-        self.shared = scatter.plus(self.shared)
+            if not self.spaces:
+                first, chunks = _peek(iter(chunks))
+                self.scaling = choose_scaling(first, classes.same_space, self.settings.power)
+            classes, before = self._placed(classes), self.spaces.get(classes.space)
+            known, scatter, reserve = summarise(chunks, classes, self.scaling)
+        if before:
+            known, gaps = merged(before.known, known)
+            scatter = scatter.with_rows(gaps)
+            reserve = reserve._replace(labels=known.find(classes.ids)[reserve.labels])
+        if classes.space == self.latest:
+            scatter = scatter.plus(self.scatter)
+        elif self.scatter:
+            self.earlier = self.scatter.plus(self.earlier)
+        self.latest, self.scatter = classes.space, scatter
+        logit_scale = classes.logit_scale if classes.same_space else None
+        with span(0.3, 1):
+            space = Space.learned(before, known, self._pooled(scatter), reserve, logit_scale, self.settings)
+        self.spaces[classes.space] = space
+        self.clusters.pop(classes.space, None)
 
     def scorer(self, classes: Classes) -> Scorer:
-        """Log probabilities of the task and the class together."""
-        _, evidence, head = self.tasks[classes.task]
-        seen = list(evidence.seen_clues())
-        unseen = list(evidence.unseen_clues(classes.semantics[~classes.seen]))
-        with_seen = bool(classes.seen.any())
-        gate = (
-            task_gate([task.means for task in self.tasks], self.shared)
-            if self.shared and self.tasks[1:]
-            else None
-        )
+        """Return a function that gives the log probabilities of the space and the class together."""
+        space, built = self.spaces.get(classes.space), self._built.get(classes.space)
+        if not (built and built.serves(space, classes)):
+            kept = replace(classes, semantics=classes.semantics.clone())
+            built = self._built[classes.space] = Built(space, kept, self._classifier(classes))
+        scale, classify = self.scaling, built.classify
+        gate = self._gate() if space and len(self.spaces) > 1 else None
+        clusters = self.clusters.get(classes.space)
+        clusters = clusters.among(classes.ids) if clusters else None
 
         def score(features: Tensor) -> Tensor:
-            rows = self._scaled(features)
-            located = evidence.locate(rows)
-            logits = _weighed(unseen, head.unseen, located) + head.offset
-            if with_seen:
-                logits = torch.cat([_weighed(seen, head.seen, located), logits], dim=1)
-            return log_probabilities(logits) + (gate(rows)[:, classes.task, None] if gate else 0)
+            rows = scale(features)
+            scores = clusters.refined(rows, classify(rows)) if clusters else classify(rows)
+            return scores + gate.log_probability(rows, classes.space) if gate else scores
 
         return score
 
     def diagnostics(self) -> Mapping[str, float]:
-        return {"offset": self.tasks[-1].head.offset}
+        """Return the bonus that the latest task's space gives its unseen classes."""
+        if self.latest is None:
+            return {}
+        head = self.spaces[self.latest].head
+        return {"offset": head.weights["vector: offset"] + head.lean}
 
-    def _scaled(self, features: Tensor) -> Tensor:
-        # sign(x) |x|^p as x |x|^(p - 1): for the square root that is a reciprocal one, which is faster.
-        return unit(features.abs().clamp_min_(1e-30).pow_(self.settings.power - 1).mul_(features))
+    def state(self) -> State:
+        """Return the attributes that the class's docstring lists, as plain data."""
+        return {
+            "scaling": self.scaling._asdict(),
+            "spaces": {number: space.state() for number, space in self.spaces.items()},
+            "clusters": {number: clusters._asdict() for number, clusters in self.clusters.items()},
+            "latest": self.latest,
+            "scatter": self.scatter._asdict() if self.scatter else None,
+            "earlier": self.earlier._asdict() if self.earlier else None,
+        }
 
-    def _evidence(self, means: Tensor, semantics: Tensor, scatter: Scatter) -> Evidence:
-        """Earlier tasks' covariance is a prior worth as many rows as there are dimensions."""
-        pooled = scatter.plus(self.shared, self.settings.sharing * means.shape[1])
-        return Evidence(means, semantics, pooled, self.settings)
+    def restore(self, state: State) -> None:
+        """Take up what `state` returned."""
+        self.scaling = (Embedding if "power" in state["scaling"] else Measurements)(**state["scaling"])
+        self.spaces = {number: Space.from_state(space) for number, space in state["spaces"].items()}
+        self.clusters = {number: Clusters(**clusters) for number, clusters in state["clusters"].items()}
+        self.latest = state["latest"]
+        self.scatter = Scatter(**state["scatter"]) if state["scatter"] else None
+        self.earlier = Scatter(**state["earlier"]) if state["earlier"] else None
 
-    def _trials(self, moments: Moments, reserve: Reserve, semantics: Tensor) -> Iterator[Trial]:
-        """Refit without some classes and some rows of the others, and measure those rows' clues.
+    @classmethod
+    def migrate(cls, stored: Stored) -> Stored:
+        """Lift version 0, the only one before this."""
+        return replace(stored, state=from_separate_tasks(stored))
 
-        The folds are fixed, so that a task's model depends on neither the seed nor its place in the order.
-        """
-        count, folds = len(semantics), self.settings.folds
-        order = torch.randperm(count, generator=torch.Generator().manual_seed(0)).to(self.device)
-        held_count = max(-(-count // folds), min(2, count - 2))  # two, so that unseen classes have a rival
-        several = (moments.counts > 1).to(self.device)[reserve.labels]
-        for fold in range(folds if count > 2 else 0):
-            unseen = (order - fold * count // folds) % count < held_count
-            held_seen = (
-                ~unseen[reserve.labels] & several & ((reserve.places + reserve.labels) % folds == fold)
-            )
-            if not held_seen.any():
-                continue
-            with span(0.3 + 0.7 * fold / folds, 0.3 + 0.7 * (fold + 1) / folds):
-                held = held_seen | unseen[reserve.labels]
-                rows, labels = reserve.rows[held], reserve.labels[held]
-                rest = moments - Moments.of(rows, labels, count)
-                means = class_means(rest).to(rows)[~unseen]
-                evidence = self._evidence(means, semantics[~unseen], Scatter.of(rest, rows))
-                located = evidence.locate(rows)
-                trial = Trial(
-                    measured(evidence.seen_clues(), located),
-                    measured(evidence.unseen_clues(semantics[unseen]), located),
-                    unseen.argsort(stable=True).argsort()[labels],
-                )
-            yield trial
+    def _placed(self, classes: Classes) -> Classes:
+        """A space stays the kind that it was. Vectors that lie among the features are scaled as those are."""
+        space = self.spaces.get(classes.space)
+        if not (classes.same_space if space is None else space.logit_scale is not None):
+            return replace(classes, same_space=False)
+        return replace(classes, same_space=True, semantics=self.scaling(classes.semantics))
+
+    def _pooled(self, scatter: Scatter) -> Scatter:
+        """The earlier spaces' covariance is a prior, worth as many rows as there are dimensions."""
+        return scatter.plus(self.earlier, self.settings.sharing * len(scatter.matrix))
+
+    def _classifier(self, classes: Classes) -> Classifier:
+        classes = self._placed(classes)
+        if space := self.spaces.get(classes.space):
+            return space.classifier(classes, self.settings)
+        if classes.same_space:
+            return lambda rows: log_probabilities(classes.logit_scale * cosine(rows, classes.semantics))
+        return lambda rows: log_probabilities(rows.new_zeros(len(rows), len(classes.ids)))
+
+    def _cluster(self, unlabelled: Unlabelled) -> None:
+        rows, classes = self.scaling(unlabelled.features), unlabelled.classes
+        scatter = self._pooled(self.scatter or Scatter(rows.new_zeros(rows.shape[1], rows.shape[1]), 0))
+        start = self._classifier(classes)(rows)
+        self.clusters[classes.space] = Clusters.of(rows, start, classes.ids, scatter, self.settings.rounds)
+
+    def _gate(self) -> Gate:
+        spaces = tuple(self.spaces.values())
+        if (gate := self._gates.get(spaces)) is None:
+            scatter = self.scatter.plus(self.earlier) if self.scatter else self.earlier
+            assert scatter is not None
+            gate = Gate({number: space.known.means for number, space in self.spaces.items()}, scatter)
+            self._gates.clear()
+            self._gates[spaces] = gate
+        return gate
 
 
-def _weighed(clues: list[Clue], weights: Tensor, located: Located) -> Tensor:
-    """The weighted sum of the clues, holding one at a time."""
-    total = weights[0] * clues[0].measure(located)
-    for weight, clue in zip(weights[1:], clues[1:], strict=True):
-        total.addcmul_(clue.measure(located), weight)
-    return total
+def _peek(chunks: Iterator[Chunk]) -> tuple[Tensor, Iterator[Chunk]]:
+    """The first rows' features, however they are cut into chunks, and all chunks from the start."""
+    read, rows = [], 0
+    for features, labels in chunks:
+        read.append((features, labels))
+        if (rows := rows + len(labels)) >= FIRST_ROWS:
+            break
+    if not rows:
+        raise ValueError("every class needs a row")
+    return torch.cat([features[:FIRST_ROWS] for features, _ in read])[:FIRST_ROWS], chain(read, chunks)

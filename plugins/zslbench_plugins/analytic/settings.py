@@ -10,6 +10,8 @@ Kernel = Literal["wide", "narrow", "linear"]
 
 
 class AnalyticSettings(Settings):
+    """docs/methods/analytic.md says what each one does, and what leaving it out costs."""
+
     power: PositiveFloat = 0.5
     shrinkages: tuple[PositiveFloat, ...] = Field(default=(0.5, 5.0), min_length=1)
     sharing: NonNegativeFloat = 1.0
@@ -19,3 +21,4 @@ class AnalyticSettings(Settings):
     hubness: bool = True
     head: bool = True
     folds: int = Field(default=5, ge=2)
+    rounds: int = Field(default=15, ge=0)

@@ -1,0 +1,94 @@
+"""All that the model knows of one semantic space."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from torch import Tensor
+
+from zslbench import Classes, State
+from zslbench.training import log_probabilities
+from zslbench_plugins.analytic.classifier.belief import belief
+from zslbench_plugins.analytic.classifier.evidence import Evidence
+from zslbench_plugins.analytic.classifier.geometry import Geometry
+from zslbench_plugins.analytic.classifier.head import Head
+from zslbench_plugins.analytic.classifier.trials import trials
+from zslbench_plugins.analytic.settings import AnalyticSettings
+from zslbench_plugins.analytic.statistics import Known, Reserve, Scatter
+
+_FADING = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """It is never changed, since learning more makes a new one. So copies of a model share it."""
+
+    known: Known
+    geometry: Geometry
+    head: Head
+    logit_scale: float | None  # None unless the class vectors lie in the features' space
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    @classmethod
+    def learned(
+        cls,
+        before: "Space | None",
+        known: Known,
+        scatter: Scatter,
+        reserve: Reserve,
+        logit_scale: float | None,
+        settings: AnalyticSettings,
+    ) -> "Space":
+        """Return the space after one more task.
+
+        Args:
+            before: The space as it was, if it had a task before.
+            known: All of its classes, the new task's included.
+            scatter: Likewise.
+            reserve: Rows of the new task, whose labels are positions in `known`.
+            logit_scale: None unless the class vectors lie in the features' space.
+            settings: The method's.
+        """
+        same_space = logit_scale is not None
+        geometry = Geometry.of(known, scatter, same_space, settings)
+        evidence = Evidence(known, geometry, known.semantics[:0], logit_scale, settings)
+        start = belief([*evidence.by_rows.clues, *evidence.by_vector.clues], len(known.ids), same_space)
+        head = Head.of(start.means, known.means)
+        if before:  # its trials were of a smaller model, so they count for less the more it has grown
+            head = before.head.faded(float(before.known.counts.sum() / known.counts.sum()) ** _FADING)
+        tried = list(trials(known, scatter, reserve, logit_scale, start.means, settings))
+        head = head.fitted(tried, start) if settings.head else head._replace(weights=start.means)
+        # With names in the features' space, an unseen class is as likely as any other.
+        return cls(
+            known, geometry, head._replace(lean=0.0) if same_space else head.balanced(tried), logit_scale
+        )
+
+    def classifier(self, classes: Classes, settings: AnalyticSettings) -> Callable[[Tensor], Tensor]:
+        """Return a function from scaled rows (m, d) to log probabilities (m, C) among `classes`."""
+        places = self.known.find(classes.ids).masked_fill(~classes.seen, -1)
+        unseen = places < 0
+        columns = places.where(~unseen, len(self.known.ids) + unseen.cumsum(0) - 1)
+        evidence = Evidence(self.known, self.geometry, classes.semantics[unseen], self.logit_scale, settings)
+        logits, lean = evidence.logits(self.head.weights), self.head.lean * unseen
+        return lambda rows: log_probabilities(logits(evidence.views(rows))[:, columns].add_(lean))
+
+    def state(self) -> State:
+        """Return the space as plain data."""
+        return {
+            "known": dict(vars(self.known)),
+            "geometry": self.geometry._asdict(),
+            "head": self.head._asdict(),
+            "logit_scale": self.logit_scale,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Space":
+        """Return the space whose `state()` this is."""
+        return cls(
+            Known(**state["known"]),
+            Geometry(**state["geometry"]),
+            Head(**state["head"]),
+            state["logit_scale"],
+        )
