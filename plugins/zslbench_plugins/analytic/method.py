@@ -137,7 +137,7 @@ class Analytic(Method):
     def state(self) -> State:
         """Return the attributes that the class's docstring lists, as plain data."""
         return {
-            "scaling": self.scaling._asdict(),
+            "scaling": dict(vars(self.scaling)),
             "spaces": {number: space.state() for number, space in self.spaces.items()},
             "clusters": {number: clusters._asdict() for number, clusters in self.clusters.items()},
             "latest": self.latest,

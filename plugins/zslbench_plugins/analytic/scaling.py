@@ -1,6 +1,6 @@
 """What is done to a row before anything is learned from it. The first rows of a model's life settle it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -13,7 +13,8 @@ _FEW_FEATURES = 8
 _MAD_TO_SPREAD = 1.48  # for a Gaussian
 
 
-class Embedding(NamedTuple):
+@dataclass(frozen=True)
+class Embedding:
     """For a network's features: sign(x) |x|^power, at length 1."""
 
     power: float
@@ -25,7 +26,8 @@ class Embedding(NamedTuple):
         return unit(features.abs().clamp_min_(1e-30).pow_(self.power - 1).mul_(features))
 
 
-class Measurements(NamedTuple):
+@dataclass(frozen=True)
+class Measurements:
     """For a few features, or ones in mixed units, which a common length would garble.
 
     A row becomes its decorrelated deviations from the usual row, and beside them the deviations' sizes, so
