@@ -567,3 +567,12 @@ def test_a_notebooks_seeds_share_a_row_and_a_changed_global_is_trained_anew():
         run(from_notebook(source, FACTOR=1), seeds=seeds)
     assert zslbench.leaderboard()["seeds"].tolist() == [3]
     assert [run(from_notebook(source, FACTOR=factor))[0]["reused"] for factor in (1, 2)] == [True, False]
+
+
+def test_a_model_whose_array_has_another_shape_is_called_damaged(project, cli):
+    cli("run --method rrzsl --protocol gzsl --dataset A --save-model m.h5")
+    np.save("x.npy", make_data().features[:1])
+    with h5py.File("m.h5", "r+") as file:
+        del file["instances/0/0"]
+        file["instances/0/0"] = np.ones(24, "float32")
+    assert "damaged" in cli("predict m.h5 x.npy", code=1).stderr

@@ -26,10 +26,11 @@ def imported_sources(modules: Iterable[str], follows: Callable[[str], bool]) -> 
         Each file with its content, in the order of the modules' names.
     """
     pending, found = list(modules), {}
-    visited = {"", "zslbench"}  # the top module only re-exports, the command line and reports among the rest
+    visited = {""}
     while pending:
         name = pending.pop()
-        if name in visited:
+        # No figure depends on the top module, which only re-exports, or on how a finished model is served.
+        if name in visited or name == "zslbench" or name.split(".")[:2] == ["zslbench", "serving"]:
             continue
         visited.add(name)
         if follows(name.partition(".")[0]) and (path := locate(name)):

@@ -121,8 +121,11 @@ class PlainDecoder:
         view = node["view"]
         start, memory = self._block(view["block"], device)
         tensor = torch.empty(0, dtype=dtype, device=device)
-        tensor.set_(memory, view["offset"] - start // dtype.itemsize, view["shape"], view["stride"])
-        unexpanded(tensor).copy_(values)
+        try:
+            tensor.set_(memory, view["offset"] - start // dtype.itemsize, view["shape"], view["stride"])
+            unexpanded(tensor).copy_(values.view_as(unexpanded(tensor)))
+        except RuntimeError as error:
+            raise ValueError("a tensor does not have the shape that is declared for it") from error
         return tensor
 
     def _block(self, number: int, device: torch.device) -> tuple[int, torch.UntypedStorage]:
@@ -130,8 +133,9 @@ class PlainDecoder:
         if number not in self._blocks:
             starts, stops = zip(*map(_span, self._views[number]), strict=True)
             start = min(starts) // _ALIGNMENT * _ALIGNMENT
-            check_array("A saved tensor", [max(stops) - start], 1)
-            memory = torch.empty(max(stops) - start, dtype=torch.uint8, device=device).untyped_storage()
+            size = max(max(stops) - start, 0)
+            check_array("A saved tensor", [size], 1)
+            memory = torch.empty(size, dtype=torch.uint8, device=device).untyped_storage()
             self._blocks[number] = start, memory
         return self._blocks[number]
 
