@@ -71,7 +71,7 @@ def test_rule_6_covers_the_cores_training_and_evaluation_but_not_its_reports(pro
         assert json.loads(process(f"{COMMAND} --json").stdout)[0]["reused"] == kept
 
 
-def test_rule_6_a_class_that_no_file_determines_is_known_by_the_values_that_it_reads():
+def test_rule_6_a_class_that_no_file_determines_is_never_reused():
     def make(scale):
         class Scaled(Prototypes):
             def scorer(self, classes):
@@ -81,6 +81,7 @@ def test_rule_6_a_class_that_no_file_determines_is_known_by_the_values_that_it_r
         return Scaled
 
     assert run(make(1))[0]["H"] > run(make(0.3))[0]["H"]
+    assert not run(make(1))[0]["reused"]
     assert [run(Prototypes)[0]["reused"] for _ in range(2)] == [False, True]
 
 

@@ -11,6 +11,7 @@ import torch
 
 from zslbench.data.task import Task
 from zslbench.discovery.lookup import MethodSpec, NamedMethod
+from zslbench.discovery.modules import locate
 from zslbench.errors import Unsuitable, ZslbenchError, blamed
 from zslbench.evaluation.cutting import cut
 from zslbench.evaluation.stages import Evaluation, Outcome
@@ -94,6 +95,9 @@ class Job:
 
     def stored(self) -> list[Record | None]:
         """Return each test's record, where it is finished."""
+        cls = self.method.cls
+        if "<locals>" in cls.__qualname__ or not locate(cls.__module__):  # no file vouches for its code
+            return [None] * len(self.runs)
         found = [self.store.get(run.id) for run in self.runs]
         return [record and record.reused_as([task.name for task in self.tasks]) for record in found]
 
