@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from zslbench.runs.workers import share_of
+from zslbench.runs.execute import share_of
 
 import zslbench
 from support import NEAREST, make_data, write_xlsa17
@@ -170,6 +170,6 @@ def test_a_shipped_study_writes_its_table_and_figure(project):
     files = {path.suffix: path for path in project.glob("results/studies/ganzrl-figure4-A-small.*")}
     assert files[".png"].read_bytes().startswith(b"\x89PNG")
     assert files[".pdf"].read_bytes().startswith(b"%PDF")
-    cells = re.findall(r"\| 1 \| ([\d.]+) \|", files[".md"].read_text())
+    cells = re.findall(r"\| \**([\d.]+)\** \|", files[".md"].read_text())
     assert cells == [f"{value:.1f}" for value in runs["hit@1"]]
     assert "GANZrl, Figure 4" in files[".tex"].read_text()
