@@ -11,7 +11,7 @@ import torch
 from zslbench.discovery.lookup import MethodSpec, NamedMethod
 from zslbench.errors import Unsuitable, ZslbenchError
 from zslbench.learning import file as model_file
-from zslbench.learning.copies import snapshot, state_bytes
+from zslbench.learning.snapshots import snapshot, state_bytes
 from zslbench.learning.episode import Lesson
 from zslbench.learning.guard import Guard, GuardedScorer, Query
 from zslbench.learning.handover import asked_places, handed_classes, handed_train

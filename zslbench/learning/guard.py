@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from zslbench.discovery.lookup import NamedMethod
 from zslbench.errors import Unsuitable, ZslbenchError, blamed
-from zslbench.learning.copies import fingerprint, snapshot
+from zslbench.learning.snapshots import fingerprint, snapshot
 from zslbench.method import Classes, Method, Settings, Train
 from zslbench.metrics.ranks import Floats, Ints
 from zslbench.support.randomness import reseed

@@ -38,7 +38,7 @@ from zslbench.runs.presets import (
 from zslbench.runs.recording import data_identity, identity
 from zslbench.support import progress
 from zslbench.support.randomness import streams_restored
-from zslbench.tuning.folds import Folds, make_folds
+from zslbench.tuning.stand_ins import Folds, make_folds
 from zslbench.tuning.space import Space, Trial
 
 MOST_TRIALS = 10_000
