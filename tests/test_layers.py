@@ -6,7 +6,18 @@ from pathlib import Path
 
 CORE = Path(__file__).parents[1] / "zslbench"
 LAYERS = [
-    *("errors", "support", "hookspecs", "method", "dataset", "training", "discovery", "data", "persistence"),
+    *(
+        "errors",
+        "support",
+        "hookspecs",
+        "method",
+        "dataset",
+        "encoder",
+        "training",
+        "discovery",
+        "data",
+        "persistence",
+    ),
     *("metrics", "learning", "prediction", "model", "protocol", "evaluation", "results", "runs", "tuning"),
     *("studies", "reports", "kit", "testing", "api", "cli", "__main__"),
 ]

@@ -63,8 +63,8 @@ def describe(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith("<") and not Path(frame.filename).is_relative_to(core)
     ]
-    own = [frame for frame in frames if not is_library(Path(frame.filename))] or frames
-    place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+    users = [frame for frame in frames if not is_library(Path(frame.filename))] or frames
+    place = f" ({users[-1].filename}, line {users[-1].lineno})" if users else ""
     return f"{type(error).__name__}: {error}{place}"
 
 

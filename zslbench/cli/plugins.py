@@ -17,9 +17,11 @@ def list_plugins() -> None:
     from zslbench.studies.study import Study, shipped_studies
 
     registry = Registry.discover()
-    for kind, title in (("method", "Methods"), ("dataset", "Data sets"), ("protocol", "Protocols")):
+    titles = {"method": "Methods", "dataset": "Data sets", "protocol": "Protocols", "encoder": "Encoders"}
+    for kind, title in titles.items():
         rows = [[o.entry.name, str(o.entry.summary), o.package] for o in registry.offers if o.kind == kind]
-        show([Table(title, ["name", "summary", "package"], rows, text_columns=3)])
+        if rows:
+            show([Table(title, ["name", "summary", "package"], rows, text_columns=3)])
     studies = [[name, Study.find(path).description] for name, path in shipped_studies().items()]
     show([Table("Studies", ["name", "summary"], studies, text_columns=2)])
     say(registry.problems(), stderr=True, style="yellow")
@@ -67,9 +69,12 @@ def check(
         raise click.UsageError("No other package offers a method. Name one, or give FILE.py:Class.")
     for spec in specs:
         with prints_to_stderr():
-            own = list(findings(spec, preset=preset, device=device))
-        say((f"FAIL  {f.fault}" if f.fault else f"ok    {f.method} {f.check}" for f in own), stderr=as_json)
-        found += own
+            of_method = list(findings(spec, preset=preset, device=device))
+        say(
+            (f"FAIL  {f.fault}" if f.fault else f"ok    {f.method} {f.check}" for f in of_method),
+            stderr=as_json,
+        )
+        found += of_method
     if as_json:
         print_json([finding._asdict() for finding in found])
     if failed := sum(bool(finding.fault) for finding in found):

@@ -26,6 +26,7 @@ class Kept(Dataset):
         self.name = name
 
     def load(self) -> Data:
+        """Read the stored data set of this name."""
         if path := kept_files().get(self.name.casefold()):
             return read_store(path)
         raise ZslbenchError(f"it is not in {data_folder()} yet. {standard.how_to_get(self.name)}")

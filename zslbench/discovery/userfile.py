@@ -19,9 +19,9 @@ class _Neighbours:
         """Forget what came from the old folder: it may have been edited, or share a name with the new."""
         if self.folder in sys.path:
             added = sys.modules.keys() - self.imported_before
-            own = {name for name in added if "." not in name and _is_from(Path(self.folder), name)}
+            neighbours = {name for name in added if "." not in name and _is_from(Path(self.folder), name)}
             for name in added:
-                if name.partition(".")[0] in own:
+                if name.partition(".")[0] in neighbours:
                     del sys.modules[name]
             sys.path.remove(self.folder)
         self.folder, self.imported_before = str(folder), frozenset(sys.modules)
@@ -33,6 +33,7 @@ _neighbours = _Neighbours()
 
 
 def import_file(path: Path) -> ModuleType:
+    """Run a file as a new module. Raises ZslbenchError if it is missing or fails."""
     if not path.is_file():
         raise ZslbenchError(f"There is no file {path}. Check the path before the colon.")
     path = path.resolve()

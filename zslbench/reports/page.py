@@ -20,7 +20,7 @@ def page(report: Report, images: Path) -> str:
     sections, notes = [], list(report.notes)
     for place, board in enumerate(report.boards):
         figures = board_figures(report, board, images) if place < _MOST_DRAWN else ()
-        drawn = [(name, own.get_suptitle(), _text(rendered(own, "svg"))) for name, own in figures]
+        drawn = [(name, figure.get_suptitle(), _text(rendered(figure, "svg"))) for name, figure in figures]
         sections.append((board_tables(board), drawn))
     sections += [([quoted_table(table)], []) for table in report.quoted]
     if len(report.boards) > _MOST_DRAWN:

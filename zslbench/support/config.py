@@ -10,6 +10,8 @@ from zslbench.support.tomlfile import read_toml
 
 
 class Config(BaseModel):
+    """The defaults of the options that every command shares."""
+
     device: str = "auto"
     dataset: str | list[str] = "glyphs"
     results: str = "results"
@@ -17,6 +19,7 @@ class Config(BaseModel):
 
 
 def read_config() -> Config:
+    """Return the defaults as they are now. Raises ZslbenchError if zslbench.toml is wrong."""
     file = Path("zslbench.toml")
     config = read_toml(file, Config) if file.exists() else Config()
     variables = {key: os.environ.get(f"ZSLBENCH_{key.upper()}") for key in Config.model_fields}
@@ -24,6 +27,7 @@ def read_config() -> Config:
 
 
 def results_folder(given: str | Path | None) -> Path:
+    """Return the folder that was given, or else the configured one."""
     return Path(given or read_config().results).expanduser()
 
 

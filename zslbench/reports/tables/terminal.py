@@ -18,6 +18,7 @@ def _console(stderr: bool = False) -> Console:
 
 
 def say(messages: Iterable[str], *, stderr: bool = False, style: str | None = None) -> None:
+    """Print each message as plain text, in a style of rich's if one is given."""
     console = _console(stderr)
     for message in messages:
         console.print(message, style=style, soft_wrap=True)
