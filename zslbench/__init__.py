@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from zslbench.api import paper_table as paper_table
     from zslbench.api import plot as plot
     from zslbench.api import plugins as plugins
-    from zslbench.api import predict as predict
     from zslbench.api import run as run
     from zslbench.api import score as score
     from zslbench.api import status as status
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from zslbench.data.task import Task as Task
     from zslbench.dataset import Data as Data
     from zslbench.dataset import Dataset as Dataset
+    from zslbench.encoder import Encoder as Encoder
     from zslbench.errors import Unsuitable as Unsuitable
     from zslbench.errors import ZslbenchError as ZslbenchError
     from zslbench.hookspecs import Entry as Entry
@@ -45,6 +45,9 @@ if TYPE_CHECKING:
     from zslbench.metrics.result import Result as Result
     from zslbench.metrics.result import Retrieved as Retrieved
     from zslbench.model import Model as Model
+    from zslbench.prediction.estimator import Classifier as Classifier
+    from zslbench.prediction.usage import learn as learn
+    from zslbench.prediction.usage import predict as predict
     from zslbench.protocol import Figures as Figures
     from zslbench.protocol import Protocol as Protocol
 
@@ -55,7 +58,6 @@ _EXPORTS = {
         "paper_table",
         "plot",
         "plugins",
-        "predict",
         "run",
         "score",
         "status",
@@ -64,6 +66,7 @@ _EXPORTS = {
     ),
     "data.task": ("Task",),
     "dataset": ("Data", "Dataset"),
+    "encoder": ("Encoder",),
     "errors": ("Unsuitable", "ZslbenchError"),
     "hookspecs": ("Entry", "hookimpl"),
     "learning.episode": ("Episode", "Exam", "Lesson"),
@@ -83,6 +86,8 @@ _EXPORTS = {
     "metrics.estimate": ("average", "harmonic", "retention"),
     "metrics.result": ("Result", "Retrieved"),
     "model": ("Model",),
+    "prediction.estimator": ("Classifier",),
+    "prediction.usage": ("learn", "predict"),
     "protocol": ("Figures", "Protocol"),
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]

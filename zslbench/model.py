@@ -1,56 +1,104 @@
-"""The Model: a method with its label space. Runs, checkpoints, predictions and the checks all go through it."""
+"""The Model: a method with its classes and encoders. Runs, checkpoints, the checks and services all use it."""
 
-from collections.abc import Sequence
-from copy import deepcopy
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 
-from zslbench.discovery.lookup import MethodSpec, NamedMethod
-from zslbench.errors import Unsuitable, ZslbenchError
+from zslbench.discovery.lookup import MethodSpec, find_method
+from zslbench.discovery.registry import Registry
+from zslbench.errors import ZslbenchError
 from zslbench.learning import file as model_file
-from zslbench.learning.snapshots import snapshot, state_bytes
 from zslbench.learning.episode import Lesson
-from zslbench.learning.guard import Guard, GuardedScorer, Query
-from zslbench.learning.handover import asked_places, handed_classes, handed_train
-from zslbench.learning.labels import LabelSpace, Space, Taught, first_occurrences
-from zslbench.learning.scoring import Candidates, Part, Scoring
-from zslbench.method import Method, Settings, Train
-from zslbench.metrics.ranks import Floats, Ints
+from zslbench.learning.guard import Guard, ServingGuard
+from zslbench.learning.learner import Learner
+from zslbench.learning.learner import needs_same_space as needs_same_space
+from zslbench.method import Settings
+from zslbench.serving import rehearsal
+from zslbench.serving.answers import Among, Answer, Answerer
+from zslbench.serving.inputs import InputReader
+from zslbench.serving.material import ClassSpec, Material, gathered
+from zslbench.serving.model_encoders import EncoderChoices, ModelEncoders
+from zslbench.serving.teaching import Changes, Options, chosen_settings, teach
 from zslbench.support.devices import find_device
 
-_DRAWN_CLASSES, _DRAWN_ROWS = 5, 16
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-class Model:
-    """A method, what it has learned, and the classes that it knows.
+class Model(Learner):
+    """A classifier that keeps learning. Get one from `Model.load` or `Model.new`.
 
-    A lifelong method has one instance for all tasks. Any other has one for each semantic space.
+    Any number of threads may predict at once, also while another learns. They answer by the model as it was
+    until that lesson is complete.
 
-    Attributes:
-        method: The method's class and name.
-        settings: Its settings.
-        labels: Every class that the model knows, and which task taught it.
-        width: How many features a row has, or 0 before any data.
-        feature_names: Their names, if the data had any.
+    Example:
+        >>> model = zslbench.Model.new()
+        >>> model.learn(classes=["cat", "dog"])
+        >>> model.learn(["rex.jpg", "fido.jpg"], ["dog", "dog"])
+        >>> model.predict("photo.jpg", top=1)
+        >>> model.save("pets.h5")
     """
 
     def __init__(self, guard: Guard, settings: Settings) -> None:
-        """Start with nothing learned. Users call `Model.load` instead."""
-        self.guard, self.settings = guard, settings
-        self.method: NamedMethod = guard.method
-        self.labels = LabelSpace()
-        self.width, self.feature_names = 0, list[str]()
-        self.instances: dict[int, Method] = {}  # by the position of their space; a lifelong one is at 0
-        self._scorers: dict[tuple[Space, int, Query, bytes], GuardedScorer] = {}
+        """Start with nothing learned. Users call `load` or `new` instead."""
+        super().__init__(guard, settings)
+        self.encoders = ModelEncoders(guard.device, EncoderChoices())
+        self._answerers: dict[tuple[str, str | None], Answerer] = {}
+        self._state_lock = threading.RLock()  # for reading or replacing what it knows
+        self._learning_lock = threading.Lock()
+
+    @classmethod
+    def new(
+        cls,
+        method: MethodSpec = "analytic",
+        *,
+        preset: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        backbone: str | None = None,
+        text_model: str | None = None,
+        prompts: Sequence[str] = (),
+        same_space: bool = False,
+        logit_scale: float | None = None,
+        seed: int = 0,
+        device: str | torch.device | None = None,
+    ) -> Self:
+        """Make a model that knows no class. No encoder is loaded until it is needed.
+
+        Args:
+            method: A plugin's name, "FILE.py:Class", or the class.
+            preset: One of the method's own. By default, `paper`.
+            settings: Values in place of the preset's.
+            backbone: What reads images. The default is SigLIP, or ResNet-50 beside attributes.
+            text_model: What reads names and descriptions. By default the backbone does, if it can.
+            prompts: Templates such as "a photo of a {}.", over which each class's vector is averaged.
+            same_space: Declares that class vectors and features that you bring share a space.
+            logit_scale: There, the encoder's factor from a cosine to a logit. The default is 100.
+            seed: Of the method's random numbers.
+            device: Any torch device. By default, the configured one.
+
+        Raises:
+            ZslbenchError: If the method, its preset or a setting is unknown.
+        """
+        named = find_method(method, Registry.discover())
+        model = cls(
+            ServingGuard(named, _device(device), seed), chosen_settings(named, preset, settings or {})
+        )
+        prompts = [prompts] if isinstance(prompts, str) else prompts
+        model.encoders.choices = EncoderChoices(backbone, text_model, prompts, same_space, logit_scale)
+        return model
 
     @classmethod
     def load(
         cls, path: str | Path, method: MethodSpec | None = None, device: str | torch.device | None = None
     ) -> Self:
-        """Read a saved model.
+        """Read a saved model, and build its classifier. The backbone is loaded for the first image.
 
         Args:
             path: The file.
@@ -60,24 +108,63 @@ class Model:
 
         Raises:
             ZslbenchError: If the file is no model, or its method is missing or has changed.
-
-        Example:
-            >>> model = zslbench.Model.load("birds.h5")
         """
-        return cls._of(model_file.load(Path(path), method, find_device(str(device) if device else None)))
+        model = cls.of(model_file.load(Path(path).expanduser(), method, _device(device)))
+        with suppress(ZslbenchError):  # `predict` will say why, and `learn` may mend it
+            model.answerer().scored(np.ones((3, model.row_width), np.float32))
+        return model
 
-    @classmethod
-    def read(cls, group: Any, guard: Guard) -> Self:
-        """Read what `write` put in an open HDF5 group, for the method that `guard` holds."""
-        return cls._of(model_file.read(group, guard))
+    def predict(
+        self, inputs: Any, *, top: int = 5, among: Among = "all", task: str | None = None
+    ) -> pd.DataFrame:
+        """Name the likeliest classes of images or features.
 
-    def clone(self, guard: Guard | None = None) -> Self:
-        """Return a model that knows the same, and learns apart from this one. It may get another guard."""
-        guard = guard or Guard(self.method, self.guard.device, self.guard.seed)
-        instances = {slot: snapshot(instance) for slot, instance in self.instances.items()}
-        return self._of(
-            self._contents()._replace(guard=guard, labels=deepcopy(self.labels), instances=instances)
-        )
+        Args:
+            inputs: One input or a list. An image is a path, a file's bytes, a PIL image or an array of pixels.
+                Features are a row, an array or DataFrame of rows, or a file. A folder stands for its images.
+            top: How many classes to give for each input.
+            among: "unseen" leaves out the classes that have examples.
+            task: Only the classes of this data set.
+
+        Returns:
+            A row for each input and rank, with `input`, `rank`, `label`, `task`, `score`, `probability`,
+            `familiarity` and `none_of_these`.
+
+        Raises:
+            ZslbenchError: If an input cannot be read, or its features are not of the model's kind.
+        """
+        import pandas as pd
+
+        answers = list(self.answerer(among, task).answers(self.reader().batches(inputs), top))
+        return pd.DataFrame(answers, columns=list(Answer._fields))
+
+    def learn(
+        self,
+        inputs: Any = None,
+        labels: Any = None,
+        *,
+        classes: ClassSpec | None = None,
+        task: str | None = None,
+        trust: bool = False,
+    ) -> Changes:
+        """Learn new classes, or more examples of known ones. If this fails, the model is as it was.
+
+        Args:
+            inputs: As for `predict`. Examples that the model has learned before are left out.
+            labels: A name or a whole number for each input, or one for all. A folder needs none if it has a
+                subfolder for each class.
+            classes: Names, or a mapping from each to a description, several, or a vector. They need no inputs.
+            task: The data set whose semantic space new classes join, if several could take them.
+            trust: Skips the checks of scale and encoder that go by the values alone.
+
+        Returns:
+            What changed. Print it for an account.
+
+        Raises:
+            ZslbenchError: If the inputs or classes do not fit the model, or the method cannot learn them.
+        """
+        material = gathered(self, self.encoders, inputs, labels, classes)
+        return self.study(material, Options(task=task, trust=trust))
 
     def save(self, path: str | Path, identity: str = "") -> None:
         """Write the model. The file is replaced at once, or not at all.
@@ -89,7 +176,33 @@ class Model:
         Raises:
             ZslbenchError: If the method's state cannot be saved, or the file cannot be written.
         """
-        model_file.save(Path(path), self._contents(), identity)
+        if not self.labels.names:
+            raise ZslbenchError("The model has learned no class yet, so there is nothing to save.")
+        model_file.save(Path(path).expanduser(), self._as_it_is(), identity)
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """Each class's name, with the number of its examples."""
+        labels = self.labels
+        counts = dict.fromkeys(labels.names, 0)
+        for space in labels.spaces:
+            for number, count in zip(space.ids.tolist(), space.counts.tolist(), strict=True):
+                counts[labels.names[number]] += count
+        return counts
+
+    # The rest serves zslbench's own commands.
+
+    @classmethod
+    def of(cls, learner: Learner) -> Self:
+        """Return a model that knows what a learner does."""
+        model = cls(learner.guard, learner.settings)
+        model.adopt(learner)
+        return model
+
+    @classmethod
+    def read(cls, group: Any, guard: Guard) -> Self:
+        """Read what `write` put in an open HDF5 group, for the method that `guard` holds."""
+        return cls.of(model_file.read(group, guard))
 
     def write(self, group: Any, resumable: bool = False) -> None:
         """Write the model into an open HDF5 group.
@@ -97,145 +210,58 @@ class Model:
         Raises:
             ZslbenchError: If the state cannot be saved or, with `resumable`, could not go on training exactly.
         """
-        model_file.write(group, self._contents(), resumable)
+        model_file.write(group, self._as_it_is(), resumable)
 
-    def fit(self, lessons: Sequence[Lesson]) -> dict[str, float]:
-        """Teach the method one more task, and return its diagnostics.
+    def validate(self, lessons: Sequence[Lesson]) -> None:
+        """Prepare a run's model for use: record these lessons' rows, and try an understudy on a part of them."""
+        rehearsal.validate(self, lessons)
+        self._answerers = {}
 
-        Args:
-            lessons: Usually one. A method that is not lifelong starts afresh, so it needs all that a space
-                has had. Their rows are put together.
+    def study(self, material: Material, options: Options) -> Changes:
+        """Learn gathered material on a copy, and become that copy if all went well."""
+        with self._learning_lock:
+            pupil = self._as_it_is().clone()
+            changes = teach(pupil, material, self.encoders, options)
+            if changes.changed:
+                with self._state_lock:
+                    self.adopt(pupil)
+                    self._answerers = {}
+        return changes
 
-        Raises:
-            Unsuitable: If the method cannot learn such data.
-            ZslbenchError: If the method fails. The model is then of no further use.
-        """
-        last, cls = lessons[-1], self.method.cls
-        sources = [self.labels.source(lesson.task) for lesson in lessons]
-        space = sources[-1].space
-        if cls.needs_same_space and not space.same_space:
-            raise Unsuitable(needs_same_space(self.method.name, last.task.name))
-        self.width = last.task.data.features.shape[1]
-        self.feature_names = self.feature_names or list(last.task.data.feature_names)
+    def answerer(self, among: Among = "all", task: str | None = None) -> Answerer:
+        """Return what answers for a set of classes. It is built once, until the model learns again."""
+        with self._state_lock:
+            if (among, task) not in self._answerers:
+                self._answerers[among, task] = Answerer(self, among, task)
+            return self._answerers[among, task]
 
-        if not cls.lifelong:
-            space.counts[:] = 0
-        for lesson, source in zip(lessons, sources, strict=True):
-            space.counts += np.bincount(source.places[lesson.labels], minlength=len(space.ids))
-            space.novel[source.places[lesson.novel]] = True
-        places = [source.places[lesson.classes] for lesson, source in zip(lessons, sources, strict=True)]
-        self.labels.taught.append(Taught(last.name, space, first_occurrences(np.concatenate(places))))
+    def reader(self, skipped: Callable[[str], None] | None = None) -> InputReader:
+        """Return what turns inputs into this model's features. `skipped` is told of unreadable images."""
+        return InputReader(self.row_width, self.feature_names, self.encoders.backbone(self.labels), skipped)
 
-        self._scorers = {
-            key: scorer for key, scorer in self._scorers.items() if not cls.lifelong and key[0] is not space
-        }
-        slot = self._slot(space)
-        earlier = self.instances.pop(slot, None) if cls.lifelong else None
-        train = handed_train(self.guard, self.labels, lessons)
-        self.instances[slot], diagnostics = self.guard.fit(earlier, self.settings, train, last.name)
-        return diagnostics
-
-    def scoring(
-        self, wanted: Sequence[Candidates] | None = None, *, retrieval: bool = False, calibrated: bool = True
-    ) -> Scoring:
-        """Prepare to score rows against some classes.
-
-        Args:
-            wanted: The candidates. By default, every class that the model knows.
-            retrieval: Whether to use the method's scores for ranking rows.
-            calibrated: Whether to take any offset off the seen classes' scores.
-
-        Returns:
-            A function from rows to scores, whose `ids` are its columns' classes.
-
-        Raises:
-            ZslbenchError: If the method fails.
-        """
-        if wanted is None:
-            wanted = [Candidates(space, np.arange(len(space.ids))) for space in self.labels.spaces]
-        by_space: dict[Space, list[Ints]] = {}
-        for space, places in wanted:
-            by_space.setdefault(space, []).append(places)
-        parts, asked = [], []
-        for space, groups in by_space.items():
-            places = first_occurrences(np.concatenate(groups))
-            if not len(places):
-                continue
-            in_order = asked_places(self.labels, space, places)
-            asked.append(Candidates(space, in_order[np.isin(in_order, places)]))
-            parts += self._parts(space, in_order, retrieval)
-        return Scoring(asked, parts, calibrated)
-
-    def samples(self, lesson: Lesson) -> dict[str, tuple[Floats, Ints]]:
-        """Return what the method offers to draw of its latest lesson: points and data set labels of each kind."""
-        if self.method.cls.samples is Method.samples:
-            return {}
-        source, position = self.labels.source(lesson.task), len(self.labels.taught) - 1
-        drawn = lesson.classes[:: max(1, len(lesson.classes) // _DRAWN_CLASSES)][:_DRAWN_CLASSES]
-        chosen = np.concatenate([np.flatnonzero(lesson.labels == label)[:_DRAWN_ROWS] for label in drawn])
-        train = Train(
-            self.guard.tensor(lesson.task.data.features[lesson.rows[chosen]], "train.features"),
-            self.guard.tensor(np.searchsorted(lesson.classes, lesson.labels[chosen]), "train.labels"),
-            handed_classes(self.guard, self.labels, source.space, source.places[lesson.classes], position),
-        )
-        offered = self.guard.samples(self._instance(source.space), train, lesson.name)
-        return {kind: (points, lesson.classes[labels]) for kind, (points, labels) in offered.items()}
-
-    def state_bytes(self) -> int:
-        """Return the memory of the tensors and arrays that the method holds."""
-        return sum(map(state_bytes, self.instances.values()))
-
-    def _parts(self, space: Space, places: Ints, retrieval: bool) -> list[Part]:
-        """The method's scorers for these classes: one, or one for each task if it knows only tasks."""
-        cls, tasks = self.method.cls, self.labels.tasks_in(space)
-        latest = tasks[-1] if tasks else max(len(self.labels.taught) - 1, 0)
-        seen = space.counts[places] > 0
-        if cls.incremental or not cls.lifelong or not seen.any():
-            return [self._part(space, places, latest, retrieval)]
-        by_task = {position: self.labels.taught[position].places for position in tasks}
-        by_task[latest] = np.r_[by_task[latest], places[~seen]]
-        return [self._part(space, asked, position, retrieval) for position, asked in by_task.items()]
-
-    def _part(self, space: Space, places: Ints, position: int, retrieval: bool) -> Part:
-        query = Query.ALL if space.counts[places].any() else Query.UNSEEN
-        query = Query.RETRIEVAL if retrieval else query
-        key = space, position, query, places.tobytes()
-        if key not in self._scorers:
-            classes = handed_classes(self.guard, self.labels, space, places, position)
-            name = self.labels.taught[position].name if self.labels.taught else space.key
-            self._scorers[key] = self.guard.scorer(self._instance(space), classes, query, name)
-        return Part(self._scorers[key], Candidates(space, places))
-
-    def _slot(self, space: Space) -> int:
-        return 0 if self.method.cls.lifelong else self.labels.spaces.index(space)
-
-    def _instance(self, space: Space) -> Method:
-        """The instance that answers for a space. Where vectors and features share it, that needs no training."""
-        slot = self._slot(space)
-        if not self.labels.tasks_in(space) and not (space.same_space and self.method.cls.incremental):
-            raise ZslbenchError(
-                f"{self.method.name} cannot score the classes of {space.key} before it learns any."
-            )
-        if slot not in self.instances:
-            self.instances[slot] = self.guard.create(self.settings)
-        return self.instances[slot]
-
-    def _contents(self) -> model_file.Contents:
-        return model_file.Contents(
-            self.guard, self.settings, self.labels, self.instances, self.width, self.feature_names
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let `copy`, `multiprocessing` and scikit-learn carry it, as the bytes of its file."""
+        method = self.method.name if self.method.installed else self.method.cls
+        return _from_bytes, (
+            model_file.to_bytes(self._as_it_is()),
+            method,
+            self.guard.device,
+            self.encoders.choices,
         )
 
-    @classmethod
-    def _of(cls, contents: model_file.Contents) -> Self:
-        model = cls(contents.guard, contents.settings)
-        model.labels, model.instances = contents.labels, contents.instances
-        model.width, model.feature_names = contents.width, contents.feature_names
-        return model
+    def _as_it_is(self) -> Learner:
+        """What it knows now, which a later lesson replaces and never changes."""
+        present = Learner(self.guard, self.settings)
+        with self._state_lock:
+            present.adopt(self)
+        return present
 
 
-def needs_same_space(method: str, dataset: str) -> str:
-    """Return the reason why a vision-language method cannot run on a data set."""
-    return (
-        f"{method} needs class vectors in the features' own space, and {dataset}'s are not declared so. "
-        "Make it by `data extract` with a CLIP or SigLIP model, or by `data import --same-space`."
-    )
+def _device(device: str | torch.device | None) -> torch.device:
+    return find_device(str(device) if device else None)
+
+
+def _from_bytes(content: bytes, method: MethodSpec, device: torch.device, choices: EncoderChoices) -> Model:
+    model = Model.of(model_file.from_bytes(content, method, device))
+    model.encoders.choices = choices
+    return model

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from zslbench.cli.datasets import data
-from zslbench.cli.models import predict
+from zslbench.cli.models import learn, model, predict
 from zslbench.cli.plugins import list_plugins, plugin
 from zslbench.cli.reporting import compare, leaderboard, plot, show
 from zslbench.cli.running import run, score, tune
@@ -21,7 +21,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            click.echo("\nInterrupted. Finished runs are saved; repeat the command to do the rest.", err=True)
+            is_about_runs = ctx.invoked_subcommand not in ("learn", "predict", "model")
+            advice = " Finished runs are saved; repeat the command to do the rest." if is_about_runs else ""
+            click.echo(f"\nInterrupted.{advice}", err=True)
             ctx.exit(130)
         except BrokenPipeError:
             raise
@@ -45,7 +47,9 @@ class _Commands(click.Group):
         list_plugins,
         plugin,
         data,
+        learn,
         predict,
+        model,
         score,
     ],
 )
@@ -61,7 +65,6 @@ def main() -> None:
 
     Set ZSLBENCH_DEBUG=1 to see the traceback of an error.
     """
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a name that the terminal cannot show must not end a command
+    # A name that the terminal cannot show must not end a command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

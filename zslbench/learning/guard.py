@@ -1,10 +1,12 @@
 """The only code that calls a method. It seeds each call, keeps testing from training, and checks the results."""
 
 import copy
+import random
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,11 +15,12 @@ from numpy.typing import NDArray
 from zslbench.discovery.lookup import NamedMethod
 from zslbench.errors import Unsuitable, ZslbenchError, blamed
 from zslbench.learning.snapshots import fingerprint, snapshot
-from zslbench.method import Classes, Method, Settings, Train
+from zslbench.method import Classes, Method, Scorer, Settings, Train
 from zslbench.metrics.ranks import Floats, Ints
-from zslbench.support.randomness import reseed
+from zslbench.support.randomness import reseed, streams_restored
 
 _PROBE_ROWS = 32
+_STREAMS = threading.RLock()  # held by whichever thread has seeded the global random streams
 
 GuardedScorer = Callable[[Floats], Floats]
 """Rows, which it may overwrite, to their checked scores."""
@@ -44,6 +47,10 @@ class Guard:
         self._surroundings = method.surroundings.copy()
         self._scorers_built = 0  # since the last fit
         self._shared_copy: Method | None = None  # for the scorers of one stage, if they leave it as it is
+
+    def renewed(self) -> Self:
+        """Return a guard for another model of the same method, device and seed."""
+        return type(self)(self.method, self.device, self.seed)
 
     def tensor(self, array: NDArray[Any], name: str) -> torch.Tensor:
         """Hand over an array that nobody else needs. `name` is what the method knows it as."""
@@ -88,10 +95,7 @@ class Guard:
             if not callable(function):
                 raise ZslbenchError(f"scorer() must return a function, not {type(function).__name__}.")
 
-        def score(features: Floats) -> Floats:
-            rows = self.tensor(features, "the scored features")
-            with self._calling(f"scoring {task_name}", position, query, 1), torch.no_grad():
-                return _checked(function(rows), (len(features), count))
+        score = self._guarded(function, count, f"scoring {task_name}", (position, query, 1))
 
         def probe_and_score(features: Floats) -> Floats:
             nonlocal probed
@@ -134,6 +138,16 @@ class Guard:
                 "which lets test rows inform each other. Fit scalers in fit(), and put networks in eval() mode."
             )
 
+    def _guarded(self, function: Scorer, count: int, action: str, key: tuple[int, ...]) -> GuardedScorer:
+        """A method's scorer of `count` classes, seeded by `key` and checked."""
+
+        def score(features: Floats) -> Floats:
+            rows = self.tensor(features, "the scored features")
+            with self._calling(action, *key), torch.no_grad():
+                return _checked(function(rows), (len(features), count))
+
+        return score
+
     @contextmanager
     def _copy_of(self, instance: Method) -> Iterator[Method]:
         """A copy to build one scorer on.
@@ -164,6 +178,48 @@ class Guard:
                 yield
         except Unsuitable as error:
             raise Unsuitable(str(error.__cause__)) from error.__cause__
+
+
+class ServingGuard(Guard):
+    """A guard inside someone else's program, which has threads and random streams of its own.
+
+    Calls take turns at the global streams and put them back. A scorer that draws nothing from them, as nearly
+    none does, leaves them alone after its first call.
+    """
+
+    def _guarded(self, function: Scorer, count: int, action: str, key: tuple[int, ...]) -> GuardedScorer:
+        needs_seeding = True
+
+        def watched(rows: torch.Tensor) -> torch.Tensor:
+            nonlocal needs_seeding
+            before = _positions_of_streams(self.device)
+            scores = function(rows)
+            needs_seeding = _positions_of_streams(self.device) != before
+            return scores
+
+        seeded = super()._guarded(watched, count, action, key)
+
+        def score(features: Floats) -> Floats:
+            if needs_seeding or self._surroundings.changes:
+                return seeded(features)
+            with blamed(f"Method '{self.method.name}' failed while {action}"), torch.no_grad():
+                scores = function(self.tensor(features, "the scored features"))
+                return _checked(scores, (len(features), count))
+
+        return score
+
+    @contextmanager
+    def _calling(self, action: str, position: int, *key: int) -> Iterator[None]:
+        with _STREAMS, streams_restored(self.device), super()._calling(action, position, *key):
+            yield
+
+
+def _positions_of_streams(device: torch.device) -> tuple[object, ...]:
+    states = [torch.get_rng_state()]
+    if device.type != "cpu":
+        states.append(torch.get_device_module(device).get_rng_state(device))
+    _, words, *rest = np.random.get_state()
+    return random.getstate(), np.asarray(words).tobytes(), rest, [state.numpy().tobytes() for state in states]
 
 
 def _alike(a: Floats, b: Floats) -> bool:

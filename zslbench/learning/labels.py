@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +29,8 @@ class Space:
     same_space: bool = False
     logit_scale: float = 100.0
     offset: float = 0.0  # what calibration takes off the seen classes' scores
+    # In a shared space, the vectors of a few words that fit any picture. It is empty until they are needed.
+    background: Floats = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     def counted_as_seen(self) -> Flags:
         """Return, for each place, whether the class is on the seen side of u and s."""
@@ -82,9 +85,7 @@ class LabelSpace:
     """
 
     names: list[str] = field(default_factory=list)
-    named: list[bool] = field(
-        default_factory=list
-    )  # whether another data set can mean this class by its name
+    named: list[bool] = field(default_factory=list)  # whether another data set can mean it by its name
     spaces: list[Space] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     taught: list[Taught] = field(default_factory=list)
@@ -108,7 +109,7 @@ class LabelSpace:
 
     def identify(self, class_names: Sequence[str]) -> Ints:
         """Return an id for each of one data set's classes. No two of them get the same."""
-        named = not all(map(_NUMBERED.fullmatch, class_names))
+        named = not all(map(is_numbered, class_names))
         known = [number for number, is_named in enumerate(self.named) if is_named and named]
         matches = names.find(class_names, [self.names[number] for number in known])
         ids: dict[int, None] = {}
@@ -120,6 +121,21 @@ class LabelSpace:
             else:
                 ids[known[match]] = None
         return np.array(list(ids), np.int64)
+
+    def has_rows(self) -> Flags:
+        """Return, for each class id, whether the class has had training rows in any space."""
+        flags = np.zeros(len(self.names), bool)
+        for space in self.spaces:
+            flags[space.ids[space.counts > 0]] = True
+        return flags
+
+    def untaught(self) -> "LabelSpace":
+        """Return a copy that knows the same classes and data sets, and has been taught none."""
+        blank = deepcopy(self)
+        blank.taught = []
+        for space in blank.spaces:
+            space.counts[:], space.novel[:] = 0, False
+        return blank
 
     def tasks_in(self, space: Space) -> list[int]:
         """Return the positions of the tasks that were taught in a space."""
@@ -162,6 +178,11 @@ class LabelSpace:
         )
         self.spaces.append(space)
         return space
+
+
+def is_numbered(name: str) -> bool:
+    """Return whether a class has only a number for a name."""
+    return bool(_NUMBERED.fullmatch(name))
 
 
 def first_occurrences(values: Ints) -> Ints:

@@ -1,1 +1,1 @@
-"""Using a saved model on users' own inputs."""
+"""The commands that use a model file, and the scikit-learn estimator."""
