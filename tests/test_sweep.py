@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from zslbench.runs.execute import share_of
 
 import zslbench
 from support import NEAREST, make_data, write_xlsa17
+from zslbench.runs.execute import share_of
 from zslbench.studies.study import Study, shipped_studies
 
 STUDY = """\

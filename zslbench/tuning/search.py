@@ -38,8 +38,8 @@ from zslbench.runs.presets import (
 from zslbench.runs.recording import data_identity, identity
 from zslbench.support import progress
 from zslbench.support.randomness import streams_restored
-from zslbench.tuning.stand_ins import Folds, make_folds
 from zslbench.tuning.space import Space, Trial
+from zslbench.tuning.stand_ins import Folds, make_folds
 
 MOST_TRIALS = 10_000
 _PRESET_NAMES = {"validation": "tuned", "revisited": "revisited", "test": "oracle"}
