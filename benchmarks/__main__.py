@@ -6,19 +6,19 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, methods, scale, steps
+from benchmarks import commands, harness, methods, scale, steps
 from benchmarks.machine import Machine
 from benchmarks.sizes import SIZES
-from zslbench.discovery.registry import Registry
+from zslbench.studies.study import Study
 from zslbench.support.devices import find_device
 
-_USUAL = ("steps", "methods", "protocols", "commands")
+_USUAL = ("steps", "methods", "protocols", "harness", "commands")
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice([*_USUAL, "paper", "imagenet"]))
 @click.option("--size", multiple=True, type=click.Choice(SIZES), default=SIZES, help="[all]")
-@click.option("--method", multiple=True, metavar="NAME", help="[all built-in ones]")
+@click.option("--method", multiple=True, metavar="NAME", help="[those of the reference study]")
 @click.option(
     "--epochs", default=1, help="In place of each preset's, to keep it short. 0 keeps the preset's. [1]"
 )
@@ -36,7 +36,7 @@ def main(
     machine = Machine.measured(find_device(device))
     print(machine)
     with tempfile.TemporaryDirectory() as name:
-        scratch, named = Path(name), method or Registry.discover().methods_of("zslbench")
+        scratch, named = Path(name), method or Study.find("reference").methods
         os.environ.update(ZSLBENCH_DATA=str(scratch / "data"), ZSLBENCH_DEVICE=str(machine.device))
         for part in parts or _USUAL:
             match part:
@@ -46,6 +46,8 @@ def main(
                     methods.report(machine, scratch, size, named, epochs)
                 case "protocols":
                     methods.report_protocols(scratch, size)
+                case "harness":
+                    harness.report(scratch)
                 case "commands":
                     commands.report(scratch, size)
                 case "paper":

@@ -21,7 +21,7 @@ def python(arguments: list[str], folder: Path) -> Usage:
         subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=log, stderr=log) as child,
     ):
         while child.returncode is None:
-            for line in Path(f"/proc/{child.pid}/status").read_text().splitlines():
+            for line in _status_lines(child.pid):
                 key, _, value = line.partition(":")
                 if key in peaks:
                     peaks[key] = max(peaks[key], int(value.split()[0]))
@@ -30,6 +30,15 @@ def python(arguments: list[str], folder: Path) -> Usage:
     if child.returncode:
         raise SystemExit(f"{arguments} failed: {(folder / 'log').read_text()[-2000:]}")
     return Usage(perf_counter() - began, *(kibibytes * 1024 / 1e9 for kibibytes in peaks.values()))
+
+
+def _status_lines(process: int) -> list[str]:
+    """Of a process and its children, since `run` does its work in one of those."""
+    lines = []
+    with suppress(OSError):  # one has just ended
+        for number in [str(process), *Path(f"/proc/{process}/task/{process}/children").read_text().split()]:
+            lines += Path(f"/proc/{number}/status").read_text().splitlines()
+    return lines
 
 
 def command(line: str, folder: Path) -> Usage:
