@@ -18,7 +18,18 @@ LAYERS = [
         "data",
         "persistence",
     ),
-    *("metrics", "learning", "prediction", "model", "protocol", "evaluation", "results", "runs", "tuning"),
+    *(
+        "metrics",
+        "learning",
+        "serving",
+        "model",
+        "prediction",
+        "protocol",
+        "evaluation",
+        "results",
+        "runs",
+        "tuning",
+    ),
     *("studies", "reports", "kit", "testing", "api", "cli", "__main__"),
 ]
 MODULES = [path for path in CORE.rglob("*.py") if path != CORE / "__init__.py"]

@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import pandas as pd
 
 from zslbench.discovery.registry import Registry
@@ -16,8 +15,6 @@ from zslbench.reports.leaderboard import Report, View, existing_store, read_lead
 from zslbench.support.arguments import items
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from zslbench.data.finding import DatasetSpec
     from zslbench.discovery.lookup import MethodSpec
     from zslbench.protocol import ProtocolSpec
@@ -376,28 +373,6 @@ def plot(
     written = write_figures(report, Path(out) if out else None, format, Path(images))
     _warn(report.faults)
     return written
-
-
-def predict(
-    model: str | Path,
-    inputs: str | Path | NDArray[Any] | Sequence[str | Path],
-    *,
-    top: int = 5,
-    classes: str | Path | None = None,
-    add_classes: Mapping[str, str] | None = None,
-    among: Literal["all", "unseen"] = "all",
-    task: str | None = None,
-    method: MethodSpec | None = None,
-    device: str | None = None,
-) -> pd.DataFrame:
-    """Do what `zslbench predict` does, also for an array. There is a row for each input and rank."""
-    from zslbench.prediction import answers as models
-
-    given = [inputs] if isinstance(inputs, str | Path | np.ndarray) else inputs
-    paths = [Path(item) if isinstance(item, str) else item for item in given]
-    table, described = Path(classes) if classes else None, list((add_classes or {}).items())
-    question = models.Question(Path(model), paths, top, table, described, among, task, method, device)
-    return pd.DataFrame(models.predict(question, warnings.warn), columns=list(models.Answer._fields))
 
 
 def score(

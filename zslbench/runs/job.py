@@ -168,6 +168,7 @@ class Job:
         checkpoint.path.unlink(missing_ok=True)
         if model_path:
             with blamed(f"The run is recorded, but {model_path} was not saved"):
+                evaluation.model.validate(evaluation.lessons)
                 evaluation.model.save(model_path, self._model_identity())
         return Execution(self._with_model(records), skipped)
 
