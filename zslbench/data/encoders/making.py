@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,8 +89,7 @@ def _classes_of(files: Labelled, pictures: Pictures, roles: Roles) -> Matched:
     """Give the labels their names, and find them in the class table."""
     examples = Examples(None, files.labels)
     if pictures.classes or pictures.class_names:
-        no_file: Any = None  # images have no class names beside them, as a file of features may
-        found = match_classes(examples, no_file, pictures.classes, pictures.class_names, False, roles)
+        found = match_classes(examples, None, pictures.classes, pictures.class_names, False, roles)
         names.join(found.labels, found.table.names, str(pictures.classes or pictures.class_names))
     else:
         found = Matched(examples, ClassTable(sorted(set(files.labels))))

@@ -61,14 +61,14 @@ class Pretrained:
         except ZslbenchError:
             raise
         except Exception as error:  # the hub client and the model code raise many types
-            reason = str(error).strip().partition("\n")[0][:200]
+            reason = str(error).strip().partition("\n")[0].partition(". ")[0][:200].rstrip(" .:")
             if isinstance(error, ImportError):
                 remedy = "Install the 'extract' extra: pip install '.[extract]'"
             else:
                 remedy = (
                     "Give the name of a Hugging Face model with safetensors weights, or the folder of one."
                 )
-            raise ZslbenchError(f"Cannot load the model '{self.name}': {reason} {remedy}") from error
+            raise ZslbenchError(f"Cannot load the model '{self.name}': {reason}. {remedy}") from error
 
     def load(self, model_class: Any = None) -> tuple[Any, set[str]]:
         """Load the weights in float32.
