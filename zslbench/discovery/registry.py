@@ -15,6 +15,8 @@ Kind = Literal["method", "dataset", "protocol", "encoder"]
 
 
 class Offer(NamedTuple):
+    """One entry, and the package that offers it."""
+
     kind: Kind
     entry: Entry
     package: str
@@ -22,11 +24,14 @@ class Offer(NamedTuple):
 
 @dataclass
 class Registry:
+    """What the installed plugins offer, and a sentence on each plugin that is broken."""
+
     offers: list[Offer] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
 
     @classmethod
     def discover(cls) -> Self:
+        """Ask every plugin for its entries. None of their targets is imported."""
         registry = cls()
         for point in entry_points(group=hookspecs.GROUP):
             package = point.dist.name if point.dist else point.module
@@ -53,13 +58,13 @@ class Registry:
 
     def methods_of(self, package: str | None) -> list[str]:
         """The methods that a package offers. None stands for every package but zslbench."""
-        wanted = package and package.casefold().replace("_", "-")
-        offered = [
-            (o.entry.name, o.package.casefold().replace("_", "-")) for o in self.offers if o.kind == "method"
-        ]
-        return [name for name, own in offered if (own == wanted if wanted else own != "zslbench")]
+        methods = [offer for offer in self.offers if offer.kind == "method"]
+        if not package:
+            return [offer.entry.name for offer in methods if offer.package != "zslbench"]
+        return [offer.entry.name for offer in methods if _plain(offer.package) == _plain(package)]
 
     def problems(self) -> list[str]:
+        """Return a sentence on each broken plugin, and on each name that two packages offer."""
         named = (self._named(offer.kind, offer.entry.name) for offer in self.offers)
         return self.broken + sorted({_clash(offers) for offers in named if len(offers) > 1})
 
@@ -82,6 +87,10 @@ def _offers(point: EntryPoint, package: str) -> Iterator[Offer]:
                 if not (isinstance(entry, Entry) and isinstance(entry.name, str)):
                     raise ZslbenchError(f"zslbench_{kind}s must return named Entry objects, not {entry!r}.")
                 yield Offer(kind, entry, package)
+
+
+def _plain(package: str) -> str:
+    return package.casefold().replace("_", "-")
 
 
 def _clash(offers: list[Offer]) -> str:
