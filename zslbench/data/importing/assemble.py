@@ -161,11 +161,6 @@ def described(
     )
 
 
-def class_text(table: ClassTable, row: int) -> str:
-    """What a sentence encoder reads for a class: its description, or else its name."""
-    return next(iter(table.described_as(row)), names.plain(table.names[row]))
-
-
 def _names_beside_features(file: Bundle | Table | None) -> NameList | None:
     if isinstance(file, Bundle) and (key := file.named(NAME_KEYS[:-1])) and file.entries[key].is_text:
         return NameList(
