@@ -32,6 +32,7 @@ _METHODS = [
     ("dem", "baselines.dem:Dem", "A network from class vectors to features"),
     ("cn-zsl", "baselines.cn_zsl:CnZsl", "Class-normalised prototypes with a cosine softmax"),
     ("f-clswgan", "baselines.f_clswgan:FClsWgan", "A softmax on features from a Wasserstein GAN"),
+    ("dap", "baselines.dap:Dap", "Direct attribute prediction: a classifier for each attribute"),
     ("zero-shot", "adapters.zero_shot:ZeroShot", "The cosine to the class vector, with no training"),
     ("nearest-mean", "adapters.nearest_mean:NearestMean", "The nearest mean of a class's examples"),
     ("linear-probe", "adapters.linear_probe:LinearProbe", "Logistic regression on the features"),
