@@ -79,7 +79,15 @@ def _imports(source: bytes, package: str) -> tuple[str, ...]:
         tree = ast.parse(source)
     except SyntaxError:  # it cannot be imported either; that is reported if the method tries
         return ()
-    return tuple(name for node in ast.walk(tree) for name in _imported(node, package))
+    return tuple(name for node in _statements(tree) for name in _imported(node, package))
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Like ast.walk, but past the expressions, which are most of the nodes and hold no import."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, field, ()):
+            yield inner
+            yield from _statements(inner)
 
 
 def _imported(node: ast.AST, package: str) -> Iterator[str]:
