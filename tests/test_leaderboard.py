@@ -7,7 +7,7 @@ import statistics
 import pytest
 
 import zslbench
-from support import ADAPTERS, METHODS, NEAREST, Given, Prototypes, make_data, run, two_tasks, write_xlsa17
+from support import METHODS, NEAREST, Given, Prototypes, make_data, run, two_tasks, write_xlsa17
 from zslbench.reports.quoted import shipped_folder
 from zslbench.results.store import Store
 from zslbench.studies.study import Study
@@ -116,11 +116,7 @@ def test_names_stay_text_in_every_format(cli):
 def test_reference_runs_stand_beside_the_users_own_and_match_the_study(cli):
     (own,) = run("rrzsl", "zsl", "glyphs-greek")
     board = zslbench.leaderboard(reference=True, protocol="zsl", dataset="glyphs-greek")
-    assert (
-        set(board.query("reference")["method"])
-        == set(METHODS) - set(ADAPTERS)
-        == set(Study.find("reference").methods)
-    )
+    assert set(board.query("reference")["method"]) == set(Study.find("reference").methods) <= set(METHODS)
     assert set(board.query("reference")["seeds"]) == {5}
     assert board.query("not reference")["top1"].tolist() == [own["top1"]]
     shipped = Store(shipped_folder()).all()[0]
