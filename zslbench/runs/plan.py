@@ -14,11 +14,11 @@ from zslbench.errors import Unsuitable, ZslbenchError
 from zslbench.evaluation.cutting import cut, is_generalised, lessons_of, sequences, training_key
 from zslbench.evaluation.validation import rehearsals
 from zslbench.learning.episode import Episode
-from zslbench.model import needs_same_space
+from zslbench.learning.learner import needs_same_space
 from zslbench.protocol import Protocol, ProtocolSpec
 from zslbench.results.store import Store
 from zslbench.runs.imports import Imports
-from zslbench.runs.job import Job, Test, skipping
+from zslbench.runs.job import Job, Test
 from zslbench.runs.overlap import tuned_selection
 from zslbench.runs.presets import Preset, check_known, find_presets, preset_for
 from zslbench.runs.recording import data_identity
@@ -126,12 +126,11 @@ class Plan:
             self.skipped[f"Skipped {reason}"] = None
             return None
 
-    def suits(self, method: NamedMethod, protocol: Protocol, tasks: tuple[Task, ...]) -> bool:
+    def suits(self, method: NamedMethod, tasks: tuple[Task, ...]) -> bool:
         """Return whether a method can run on this data, and note it as skipped if not."""
         for task in tasks:
             if method.cls.needs_same_space and not task.data.same_space:
-                reason = needs_same_space(method.name, task.name)
-                self.skipped[skipping(method.name, protocol.name, tasks, reason)] = None
+                self.skipped[f"Skipped: {needs_same_space(method.name, task.name)}"] = None
                 return False
         return True
 
@@ -199,7 +198,7 @@ class Plan:
     ) -> Iterator[_Wanted]:
         for spec, protocol in self.protocols:
             for sequence in self.sequences(protocol, tasks):
-                for seed in self.seeds if self.suits(method, protocol, sequence) else ():
+                for seed in self.seeds if self.suits(method, sequence) else ():
                     if not (outline := self._outline(protocol, sequence, seed)):
                         continue
                     key = outline.transductive_key if method.cls.transductive else outline.inductive_key

@@ -232,7 +232,7 @@ def tune(request: Request, budget: Budget, registry: Registry, processes: int = 
         )
         for spec, method in plan.methods.items()
         for tasks in suited
-        if plan.suits(method, protocol, tasks)
+        if plan.suits(method, tasks)
     ]
     if not searches:
         raise ZslbenchError("\n".join(["Nothing can be tuned.", *plan.skipped]))
