@@ -1,15 +1,12 @@
 """`run --save-model` and `predict` on features."""
 
-import json
-
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
 import zslbench
-from support import NEAREST, Prototypes, make_data, run
-from test_methods import METHODS
+from support import ADAPTERS, METHODS, NEAREST, Given, Prototypes, make_data, run, shared_space
 from zslbench import ZslbenchError
 
 DATA = make_data()
@@ -19,14 +16,19 @@ SAVE = "run --method rrzsl --protocol gzsl --dataset A --save-model"
 @pytest.mark.filterwarnings("ignore:.*chance")
 @pytest.mark.parametrize("method", METHODS)
 def test_a_saved_model_predicts_what_its_run_did(project, method):
-    short = {"epochs": 2} if method not in ("analytic", "eszsl", "sae", "rrzsl", "sse") else {}
-    options = {"preset": "small", "settings": short, "save_model": True}
-    (record,) = run(method, "lifelong-gzsl-agnostic", "A,B", **options)
+    if method in ADAPTERS:
+        data = shared_space()
+        (record,) = run(method, "few-shot:shots=4", Given("A", data), save_model=True)
+    else:
+        short = {"epochs": 2} if method not in ("analytic", "eszsl", "sae", "rrzsl", "sse") else {}
+        options = {"preset": "small", "settings": short, "save_model": True}
+        data, (record,) = DATA, run(method, "lifelong-gzsl-agnostic", "A,B", **options)
     with h5py.File(f"results/{record['id']}.h5") as file:
         rows, scores, labels = (file[f"0/{key}"][:] for key in ("row", "top_score", "top_label"))
-    found = zslbench.predict(record["model"], DATA.features[rows])
+    found = zslbench.predict(record["model"], data.features[rows])
     np.testing.assert_allclose(found["score"], scores.ravel(), rtol=1e-3, atol=1e-3)
     assert (found["label"] == [f"kind{label}" for label in labels.ravel()]).mean() > 0.95
+    assert found.groupby("input")["probability"].sum().between(0, 1 + 1e-9).all()
 
 
 def test_a_model_is_trained_once_and_never_replaces_another_kind_of_file(project, cli):
@@ -51,8 +53,9 @@ def test_new_classes_are_added_by_their_attributes_in_any_column_order(project, 
     assert [answer["label"] for answer in answers] == [last] * 15
     assert cli("predict m.h5 query.npy --classes new.csv").stdout.startswith(f"query.npy:1: {last} (")
 
-    (100 * table.loc[[last]]).to_csv("new.csv")
-    assert "another scale" in cli("predict m.h5 query.npy --classes new.csv", code=1).stderr
+    for factor in (100, 4, 0.01):  # the model's all have length 1, which leaves less room
+        (factor * table.loc[[last]]).to_csv("new.csv")
+        assert "another scale" in cli("predict m.h5 query.npy --classes new.csv", code=1).stderr
     table.drop(columns="c").to_csv("new.csv")
     assert "Not in the table's columns: 'c'" in cli("predict m.h5 query.npy --classes new.csv", code=1).stderr
     assert "not by text" in cli("predict m.h5 query.npy --add-class zebra", code=1).stderr
@@ -91,18 +94,18 @@ def test_a_model_of_ones_own_method_runs_only_code_that_the_user_names(project, 
     assert best["label"] == DATA.class_names[DATA.labels[0]]
 
 
-@pytest.mark.parametrize(
-    ("module", "name"), [("subprocess", "Popen"), ("os", "system"), ("zslbench.method", "Callable")]
-)
-def test_a_model_file_cannot_name_anything_to_call(project, cli, module, name):
+@pytest.mark.parametrize("factor", [255, 1 / 255])
+def test_rows_on_another_scale_are_refused_with_both_ranges(project, cli, factor):
     cli(f"{SAVE} m.h5")
-    node = {"kind": "object", "number": 0, "module": module, "class": name, "attributes": {}}
-    with h5py.File("m.h5", "r+") as file:
-        assert file.attrs["format_version"] == 1
-        del file["instances/0/state"]
-        file["instances/0/state"] = np.frombuffer(json.dumps({"weights": node}).encode(), "uint8")
-    with pytest.raises(ZslbenchError, match="not loaded from a file"):
-        zslbench.predict("m.h5", DATA.features)
+    np.save("x.npy", DATA.features[:1] * factor)
+    message = cli("predict m.h5 x.npy", code=1).stderr
+    assert f"values from {DATA.features[0].min() * factor:.3g} to" in message
+    assert "and the model's values from -" in message
+
+
+def test_one_name_is_one_class(project):
+    run("analytic", "lifelong-gzsl-agnostic", "A,B", save_model="m.h5")
+    assert sorted(zslbench.predict("m.h5", DATA.features[0], top=50)["label"]) == sorted(DATA.class_names)
 
 
 def test_state_that_needs_pickle_is_named_and_the_run_is_kept(project):

@@ -9,7 +9,7 @@ import numpy as np
 from zslbench.metrics.ranks import Flags, Floats, Ints
 
 MARK_WIDTH, KEPT_GAPS = 4, 32
-_LEAST_WIDTH_FOR_ANGLES = 32
+LEAST_WIDTH_FOR_ANGLES = 32
 
 
 def _empty(dtype: type, *widths: int) -> Callable[[], Any]:
@@ -111,4 +111,4 @@ def at_length_1(rows: Floats) -> Floats:
 
 def comparable(rows: Floats) -> Floats:
     """Return rows as their distances are measured: wide ones, as encoders give, by their direction alone."""
-    return at_length_1(rows) if rows.shape[1] >= _LEAST_WIDTH_FOR_ANGLES else rows
+    return at_length_1(rows) if rows.shape[1] >= LEAST_WIDTH_FOR_ANGLES else rows

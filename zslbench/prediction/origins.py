@@ -11,7 +11,7 @@ import numpy as np
 
 from zslbench.data import names
 from zslbench.data.checks import check_finite
-from zslbench.data.encoders.extract import labelled_files
+from zslbench.data.encoders.extract import extract, labelled_files
 from zslbench.data.finding import DatasetSpec, find_datasets
 from zslbench.data.importing.arrays import Examples, is_in_memory
 from zslbench.data.importing.assemble import Matched, match_classes
@@ -92,12 +92,11 @@ class Origin:
             f"{key.capitalize()}: {value}." for key, value in files.about.items() if "folders" not in key
         ]
         backbone = model.encoders.for_lessons(model, attributes=material.classes.vectors is not None)
-        if not (batches := list(backbone.batches(files.paths, skipped))):
-            raise ZslbenchError(f"No image in {folder} could be read.")
-        label_of = dict(zip(files.paths, matched.examples.labels or (), strict=True))
-        labels = [label_of[path] for paths, _ in batches for path in paths]
-        material.set_rows(np.concatenate([features for _, features in batches]), labels)
-        material.about = backbone.backbone_about
+        rows, features, _ = extract(folder, files.paths, backbone, skipped)
+        if unread := len(files.paths) - len(rows):
+            material.notes.append(f"Left out {unread:,} file(s) that could not be read.")
+        material.set_rows(features, np.array(matched.examples.labels, object)[rows])
+        material.about = model.encoders.record_of(backbone)
         return material
 
     def _of_features(self, path: Path, model: Model) -> Material:

@@ -15,6 +15,7 @@ from zslbench.data.checks import check_finite
 from zslbench.data.encoders.pair import Encoders
 from zslbench.data.rows import Block, DiskRows, Sliced, blocks
 from zslbench.errors import ZslbenchError
+from zslbench.support import progress
 
 NO_BACKBONE = (
     "This model's features were not all made by one backbone of zslbench's, so it cannot read images. "
@@ -165,6 +166,7 @@ class InputReader:
                 rows = range(start, start + len(block))
                 called = [ids[row] for row in rows] if ids else [f"{source}:{first + row}" for row in rows]
                 yield Batch(called, block if order is None else block.take(order, axis=1), source)
+                progress.report(rows.stop / len(features))
             before += len(features)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from zslbench.data import names
 from zslbench.data.checks import check_finite
 from zslbench.data.encoders.choice import TEXT_MODEL
+from zslbench.data.encoders.pair import Encoders
 from zslbench.data.limits import MOST_CLASSES
 from zslbench.dataset import Data
 from zslbench.errors import ZslbenchError, listing
@@ -71,7 +72,7 @@ class Joiner:
         Raises:
             ZslbenchError: If a new class cannot be described as its space's are.
         """
-        if len(self._labels.names) + len(self._names) > 2 * MOST_CLASSES:
+        if len(self._names) > MOST_CLASSES:
             raise ZslbenchError(f"A model takes at most {MOST_CLASSES:,} classes at a time.")
         if self._table.vectors is not None:
             check_finite("class vectors", self._table.vectors)
@@ -260,16 +261,19 @@ class Joiner:
         vectors = self._encoders.text_model(space).class_vectors(
             [self._names[n] for n in wanted], descriptions
         )
-        if vectors.shape[1] != space.semantics.shape[1]:
-            raise ZslbenchError(f"The text model gives {vectors.shape[1]} values, and not {describe(space)}.")
         return dict(zip(wanted, vectors, strict=True))
 
     def _reads_texts(self, space: Space) -> bool:
         """A shared space whose vectors were imported takes the text model that the user names."""
         if TEXT_MODEL not in space.about and space.same_space and self._encoders.choices.text_model:
             encoders = self._encoders.new_text_model()
-            if encoders.class_vectors(["thing"]).shape[1] == space.semantics.shape[1]:
-                self._checked(space, encoders.class_vectors(_BACKGROUND), [])
+            background = _background(encoders)
+            if background.shape[1] != space.semantics.shape[1]:
+                raise ZslbenchError(
+                    f"The model knows classes by {describe(space)}, which that text model does not give."
+                )
+            self._checked(space, background, [])
+            space.background = background
             space.about |= encoders.text_about
             self._encoders.keep(encoders, encoders.text_about)
         return TEXT_MODEL in space.about
@@ -359,7 +363,7 @@ class Joiner:
 
     def _add_background(self, space: Space) -> None:
         if space.same_space and TEXT_MODEL in space.about and not len(space.background):
-            space.background = self._encoders.text_model(space).class_vectors(_BACKGROUND)
+            space.background = _background(self._encoders.text_model(space))
 
     def _descriptions(self, row: int | None) -> Sequence[str]:
         return self._table.descriptions[row] if row is not None and self._table.descriptions else ()
@@ -384,6 +388,11 @@ def describe(space: Space) -> str:
 
 def _alike(vector: Floats, space: Space, place: int) -> bool:
     return bool(np.allclose(vector, space.semantics[place], 1e-3, 1e-4))
+
+
+def _background(encoders: Encoders) -> Floats:
+    """Each word alone, since nobody need be warned if a small text model reads two of them alike."""
+    return np.vstack([encoders.class_vectors([word]) for word in _BACKGROUND])
 
 
 def _code(place: int) -> Floats:

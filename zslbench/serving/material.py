@@ -139,7 +139,7 @@ def gathered(
 
         examples = read_folder(Path(inputs).expanduser(), backbone, material.notes.append)
         material.set_rows(examples.features, examples.labels)
-        material.about = backbone.backbone_about
+        material.about = encoders.record_of(backbone)
         return material
     reader = InputReader(model.row_width, model.feature_names, backbone)
     if not (batches := list(reader.batches(inputs))):
@@ -147,7 +147,7 @@ def gathered(
     material.set_rows(np.concatenate([batch.features for batch in batches]), labels)
     material.feature_names = reader.feature_names
     if not any(batch.source for batch in batches):
-        material.about = backbone.backbone_about
+        material.about = encoders.record_of(backbone)
     return material
 
 

@@ -61,6 +61,11 @@ class ModelEncoders:
             if part:
                 self._known[json.dumps(part, sort_keys=True)] = encoders
 
+    def record_of(self, encoders: Encoders) -> dict[str, str]:
+        """Return the record of a backbone that has read images, and remember it under that."""
+        self.keep(encoders, encoders.backbone_about)
+        return encoders.backbone_about
+
     def backbone(self, labels: LabelSpace) -> Encoders:
         """Return what reads the model's images. It has no backbone if its features were made elsewhere."""
         return self._recorded(common_backbone(labels))

@@ -69,12 +69,15 @@ def foreign_rows(survey: Survey, rows: Floats, ids: Ints | None = None) -> str:
     """
     if not len(survey.extremes) or rows.shape[1] < _LEAST_WIDTH:
         return ""
-    if survey.extremes[0] >= 0 and (rows < 0).mean() > 0.25:
+    is_rectified = survey.extremes[0] >= 0
+    if is_rectified and (rows < 0).mean() > 0.25:
         return "a quarter of their values or more are negative, and none of the model's were"
     if ids is None and (len(rows) < _FEWEST_ROWS or _mean_cosine(rows) < _CONE):
         return ""
-    reason = foreign_directions(survey.means[survey.counts > 0], rows)
-    return reason or ("" if ids is None else _unlike_namesakes(survey, rows, ids))
+    means = survey.means[survey.counts > 0]
+    if (reason := foreign_directions(means, rows)) or ids is None:
+        return reason
+    return _unlike_namesakes(survey, rows, ids) or (_other_units(means, rows, ids) if is_rectified else "")
 
 
 def foreign_directions(known: Floats, new: Floats) -> str:
@@ -86,7 +89,7 @@ def foreign_directions(known: Floats, new: Floats) -> str:
     ):
         return ""
     found = float(at_length_1(new).mean(axis=0) @ at_length_1(known).mean(axis=0))
-    if found >= usual / 6:
+    if found >= usual / 4:
         return ""
     return f"their mean cosine to the model's is {found:z.2f}, where the model's own have {usual:.2f}"
 
@@ -108,6 +111,19 @@ def _unlike_namesakes(survey: Survey, rows: Floats, ids: Ints) -> str:
     if cosines.mean() >= 0.08:
         return ""
     return f"{len(classes)} classes that the model knows look nothing like their earlier examples"
+
+
+def _other_units(means: Floats, rows: Floats, ids: Ints) -> str:
+    """Features without negative values always share a cone. But one network's busy units are busy for any subject.
+
+    Between birds, flowers and everyday things, ResNet-50's mean features correlate by 0.1 to 0.7.
+    """
+    if rows.shape[1] < 1024 or len(means) < 20 or len(np.unique(ids)) < 10:
+        return ""
+    correlation = np.corrcoef(means.mean(axis=0), at_length_1(rows).mean(axis=0))[0, 1]
+    if not correlation < 0.06:
+        return ""
+    return f"their mean has a correlation of only {correlation:z.2f} with the model's"
 
 
 def _mean_cosine(rows: Floats) -> float:

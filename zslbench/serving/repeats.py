@@ -8,12 +8,14 @@ import torch
 
 from zslbench.learning.episode import Lesson
 from zslbench.learning.learner import Learner
-from zslbench.learning.survey import MARK_WIDTH, Survey, comparable, row_lengths
+from zslbench.learning.survey import LEAST_WIDTH_FOR_ANGLES, MARK_WIDTH, Survey, comparable, row_lengths
 from zslbench.metrics.ranks import Flags, Floats, Ints
 
 _ROWS_AT_ONCE = 4096
-# How far one image's features may move, as a share of their length, when it is encoded in another batch.
-_ROUNDING, _ROUNDING_IN_BFLOAT16 = 2e-5, 1e-2
+_NEIGHBOURS = 8
+# How far one row's marks may move, as a share of its length: by the rounding of a sum, and in another batch of
+# an encoder.
+_SUM_ROUNDING, _ROUNDING, _ROUNDING_IN_BFLOAT16 = 5e-6, 1e-4, 2e-2
 
 
 def survey_rows(model: Learner, lessons: Sequence[Lesson]) -> Survey:
@@ -39,15 +41,18 @@ def met_before(model: Learner, lesson: Lesson) -> tuple[Flags, Flags]:
 
     is_coarse = model.labels.source(lesson.task).space.about.get("backbone precision") == "bfloat16"
     rounding = _ROUNDING_IN_BFLOAT16 if is_coarse else _ROUNDING
+    # Different rows can lie that close if they are narrow or far from the origin.
+    widest = 0.05 * float(survey.marks.std(axis=0).mean()) if model.width >= LEAST_WIDTH_FOR_ANGLES else 0
     tree, same, any_class = KDTree(survey.marks), [], []
     for ids, rows in _chunks(model, lesson):
-        marks = rows @ _directions(rows.shape[1])
-        near = tree.query_ball_point(marks, rounding * row_lengths(rows))
-        same += [
-            bool((survey.mark_ids[found] == number).any()) for found, number in zip(near, ids, strict=True)
-        ]
-        any_class += [bool(found) for found in near]
-    return np.array(same), np.array(any_class)
+        lengths = row_lengths(rows)
+        radii = np.maximum(np.minimum(rounding * lengths, widest), _SUM_ROUNDING * lengths)
+        distances, nearest = tree.query(rows @ _directions(rows.shape[1]), k=_NEIGHBOURS)
+        is_near = distances <= radii[:, None]
+        is_own = survey.mark_ids.take(nearest, mode="clip") == ids[:, None]
+        same.append((is_near & is_own).any(axis=1))
+        any_class.append(is_near.any(axis=1))
+    return np.concatenate(same), np.concatenate(any_class)
 
 
 def _chunks(model: Learner, lesson: Lesson) -> Iterator[tuple[Ints, Floats]]:

@@ -122,6 +122,8 @@ def teach(model: Learner, material: Material, encoders: ModelEncoders, options: 
     labels = model.labels
     if options.task and not material.name:
         material = replace(material, name=sources_of(labels, options.task)[0].name)
+    if options.apart and labels.spaces and material.classes.vectors is None:
+        raise ZslbenchError("--apart needs class vectors of its own: a data set, or a table of attributes.")
     _check_labels(labels.names, material)
     encoders.check_choices(labels)
     material = _fitted_to(model, material, encoders, options.trust)
@@ -205,6 +207,8 @@ def _fitted_to(model: Learner, material: Material, encoders: ModelEncoders, trus
         same_space=choices.same_space or material.same_space,
         logit_scale=choices.logit_scale or material.logit_scale,
     )
+    if choices.backbone and not model.labels.spaces and not backbone_part(material.about):
+        material.about = material.about | encoders.new(material.classes.vectors is not None).backbone_about
     if features is None:
         return material
     for space in model.labels.spaces:
