@@ -75,6 +75,14 @@ def measure_file(path: Path, method: str, scale: float, validation: bool, splits
     figures: dict[str, float] = {}
     figures["top-1"], figures["ECE"] = accuracy(taught(vectors), test)
     figures["top-1, names"], figures["ECE, names"] = accuracy(taught(vectors, examples=False), test)
+    firsts = np.unique(train.names, return_index=True)[1]
+    for key, rows in (
+        ("one example a class", firsts),
+        ("examples of one class", train.names == train.names[0]),
+    ):
+        model = taught(vectors, examples=False)
+        model.learn(train.features[rows], train.names[rows])
+        figures[f"top-1, {key}"], figures[f"ECE, {key}"] = accuracy(model, test)
     by_split = []
     for split in range(splits):
         order = np.random.default_rng(split).permutation(list(vectors)).tolist()
@@ -85,8 +93,13 @@ def measure_file(path: Path, method: str, scale: float, validation: bool, splits
         logits = scale * test.features.astype(np.float64) @ np.array([vectors[name] for name in known]).T
         model.learn(*train.of(others), classes={name: vectors[name] for name in others})
         top_1, error = accuracy(model, test)
+        half = taught(vectors, examples=False)
+        half.learn(*train.of(known))
+        half_top_1, half_error = accuracy(half, test)
         by_split.append(
             {
+                "top-1, examples of half": half_top_1,
+                "ECE, examples of half": half_error,
                 "top-1, two sittings": top_1,
                 "ECE, two sittings": error,
                 "AUROC": 100 * roc_auc_score(is_known, found["familiarity"]),

@@ -60,6 +60,14 @@ def test_few_known_rows_and_most_strangers_are_none_of_these():
     assert (found["none_of_these"] == (found["familiarity"] < 0.5)).all()
 
 
+def test_where_strangers_stay_far_away_no_known_row_is_turned_away():
+    data = shared_space(classes=12, shots=10, tests=30, width=64, noise=0.05)
+    model, rows = Model.new("nearest-mean"), data.trainval[data.labels[data.trainval] < 6]
+    model.learn(data.features[rows], data.labels[rows])
+    found = model.predict(data.features[data.test_seen], top=1)
+    assert found["none_of_these"].tolist() == (data.labels[data.test_seen] >= 6).tolist()
+
+
 def test_a_class_from_examples_alone_joins_a_shared_space():
     model, rows = taught("analytic", DATA.class_names[:-1]), DATA.labels == 11
     changes = model.learn(DATA.features[rows][:20], "newcomer")

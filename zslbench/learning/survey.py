@@ -81,6 +81,8 @@ class Trials:
         rivals: How many classes there were beside the answer.
         by_examples: Whether the answer was a class with examples.
         clues: For each row, how close it was to the answer's examples, and to the answer's vector.
+        stranger_clues: The same for the answer that it would get if its class were unknown. They are NaN if
+            there is no other class, or if only one of the two answers has examples.
     """
 
     ids: Ints = field(default_factory=_empty(np.int64))
@@ -89,6 +91,7 @@ class Trials:
     rivals: Ints = field(default_factory=_empty(np.int64))
     by_examples: Flags = field(default_factory=_empty(bool))
     clues: Floats = field(default_factory=_empty(np.float32, 2))
+    stranger_clues: Floats = field(default_factory=_empty(np.float32, 2))
 
     def followed_by(self, older: Self) -> Self:
         """Return these trials and then those."""

@@ -102,7 +102,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows, labels = validate_data(self, X, y, reset=afresh, dtype=np.float32, order="C")
         check_classification_targets(labels)
         vectors = self._vectors()
-        others = (list(vectors), [] if classes is None else classes, [] if afresh else self.classes_)
+        others: Any = (list(vectors), [] if classes is None else classes, [] if afresh else self.classes_)
         all_labels = unique_labels(labels, *(np.asarray(some) for some in others if np.size(some)))
         if afresh:
             model = Model.new(
@@ -128,11 +128,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _vectors(self) -> dict[Any, Any]:
-        given = self.class_vectors
+        given: Any = self.class_vectors
         if given is None or isinstance(given, Mapping):
             return dict(given or {})
-        if hasattr(given, "columns") and hasattr(given, "index"):  # a DataFrame with a row for each label
-            return dict(zip(given.index, np.asarray(given), strict=True))  # type: ignore[call-overload]
+        if hasattr(given, "columns"):  # a DataFrame with a row for each label
+            return dict(zip(given.index, np.asarray(given), strict=True))
         return dict(enumerate(np.asarray(given)))
 
 

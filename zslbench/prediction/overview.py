@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from zslbench.learning.file import NOT_COUNTED, Knowledge, load_knowledge
 from zslbench.serving.confidence import REFUSED_SHARE, Confidence
-from zslbench.serving.joining import describe
+from zslbench.serving.spaces import describe
 
 
 class KnownClass(NamedTuple):
@@ -52,9 +52,11 @@ def read_overview(path: Path) -> Overview:
         probabilities = f"calibrated on {count:,} held-out examples"
     else:
         probabilities = "not calibrated, for want of held-out examples"
-    rules = [f"turns away {REFUSED_SHARE:.0%} of the held-out examples"] if confidence.thresholds else []
-    if any(len(space.background) and not space.counts.all() for space in spaces):
-        rules.append("a class without examples must fit better than general words do")
+    rules = (
+        [f"turns away at most {REFUSED_SHARE:.0%} of the held-out examples"] if confidence.thresholds else []
+    )
+    if any(len(space.background) and not (rules and space.counts.all()) for space in spaces):
+        rules.append("a name must fit the picture better than general words do")
     return Overview(
         model.method,
         model.settings,

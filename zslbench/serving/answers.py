@@ -1,7 +1,7 @@
 """The likeliest classes of rows, with their probabilities."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -82,27 +82,25 @@ class Answerer:
             if batch.source:
                 self._check(batch)
             for start in range(0, len(batch.names), size):
-                rows = batch.features[start : start + size]
-                scores, probabilities = self.scored(rows)
-                best, columns = best_columns(scores, top)
-                chances = np.take_along_axis(probabilities, columns, axis=1)
-                familiarity = self._confidence.familiarity(
-                    *self._clues(rows, columns[:, 0]),
-                    chances[:, 0],
-                    self._clues.has_background[columns[:, 0]],
-                )
-                by_row = (array.tolist() for array in (columns, best, chances, familiarity))
-                for name, *ranked, familiar in zip(batch.names[start : start + size], *by_row, strict=True):
-                    for rank, (column, score, chance) in enumerate(zip(*ranked, strict=True), 1):
-                        yield Answer(
-                            name, rank, *self.classes[column], score, chance, familiar, familiar < 0.5
-                        )
+                part = slice(start, start + size)
+                yield from self._ranked(batch.names[part], batch.features[part], top)
 
     def scored(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the rows' scores and probabilities, with a column for each of `classes`."""
         with self._turn:  # a method's scorer need not be safe for threads
             scores = self._scoring(rows)
         return scores, self._confidence.probabilities(scores)
+
+    def _ranked(self, inputs: Sequence[str], rows: Floats, top: int) -> Iterator[Answer]:
+        scores, probabilities = self.scored(rows)
+        best, columns = best_columns(scores, top)
+        chances = np.take_along_axis(probabilities, columns, axis=1)
+        familiarity = self._confidence.familiarity(self._clues(rows, columns[:, 0]), chances[:, 0])
+        for row, (name, familiar) in enumerate(zip(inputs, familiarity.tolist(), strict=True)):
+            ranked = zip(columns[row].tolist(), best[row].tolist(), chances[row].tolist(), strict=True)
+            for rank, (column, score, chance) in enumerate(ranked, 1):
+                label, task = self.classes[column]
+                yield Answer(name, rank, label, task, score, chance, familiar, familiar < 0.5)
 
     def _check(self, batch: Batch) -> None:
         check_scale(self._survey, batch.features, batch.source)

@@ -1,6 +1,7 @@
 """Probabilities from any method's scores, and the judgement that a row belongs to none of the classes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from zslbench.learning.survey import KEPT_GAPS, Trials, at_length_1, comparable,
 from zslbench.metrics.ranks import Flags, Floats, Ints
 
 REFUSED_SHARE = 0.05
-"""Of the held-out rows of known classes, how many fall below the threshold."""
+"""Of the held-out rows of known classes, how many may fall below the threshold."""
 
 FEWEST_TRIALS = 10
 _PROBABILITY_WEIGHT = 4.0  # beside clues whose standard deviation is 1
@@ -28,10 +29,13 @@ class Threshold(NamedTuple):
     level: float
     spread: float
 
-    def familiarity(self, clues: Floats) -> Floats:
-        """Return a number from 0 to 1 for each row of clues, which is 0.5 at the level."""
-        distance = (clues @ self.weights - self.level) / self.spread
-        return np.asarray(0.5 + 0.5 * distance / (1 + abs(distance)))  # never rounds to 0, so it still ranks
+
+class Fit(NamedTuple):
+    """How well some rows fit their answers."""
+
+    by_examples: Flags  # whether the answer has examples
+    clues: Floats  # as `Trials` holds them
+    leads: Floats  # of the answer's vector over the background, in logits; NaN where that tells nothing
 
 
 class Clues:
@@ -43,33 +47,43 @@ class Clues:
     """
 
     def __init__(self, model: Learner, ids: Ints) -> None:
+        count = len(model.labels.names)
         self._ids, self._means = ids, model.survey.means
-        self._counts = np.pad(model.survey.counts, (0, len(model.labels.names)))[ids]
-        self._vectors, self._references = None, None
-        self.has_background = np.zeros(len(ids), bool)
-        if shared := [space for space in model.labels.spaces if space.same_space]:
-            shape = len(model.labels.names), shared[0].semantics.shape[1]
-            vectors, references = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-            for space in shared:
-                directions = at_length_1(space.semantics)
-                vectors[space.ids] = space.logit_scale * directions
-                others = space.background if len(space.background) else directions
-                references[space.ids] = space.logit_scale * others.mean(axis=0)
-                self.has_background[np.isin(ids, space.ids)] = bool(len(space.background))
-            self._vectors, self._references = vectors, references
+        self._counts = np.pad(model.survey.counts, (0, count - len(model.survey.counts)))
+        self._has_background = np.zeros(count, bool)
+        shared = [space for space in model.labels.spaces if space.same_space]
+        # By class id: its vector, and what that is compared with. They have no width if no space is shared.
+        self._vectors = np.zeros((count, shared[0].semantics.shape[1] if shared else 0), np.float32)
+        self._references = np.zeros_like(self._vectors)
+        for space in shared:
+            directions = at_length_1(space.semantics)
+            others = space.background if len(space.background) else directions
+            self._vectors[space.ids] = space.logit_scale * directions
+            self._references[space.ids] = space.logit_scale * others.mean(axis=0)
+            self._has_background[space.ids] = bool(len(space.background))
+        if len(taught := np.flatnonzero(self._has_background & (self._counts > 0))):
+            # A name such as "part 7" fits not even its own examples, so it cannot speak against other pictures.
+            leads = _dots(at_length_1(self._means[taught]), self._vectors[taught] - self._references[taught])
+            self._has_background[taught] = leads > _LEAD_OVER_BACKGROUND + _SPREAD_OF_LEADS
 
-    def __call__(self, features: Floats, columns: Ints) -> tuple[Flags, Floats]:
-        """Return whether each row's class has examples, and the row's two clues, as `Trials` holds them."""
-        ids, counts = self._ids[columns], self._counts[columns]
-        by_examples, clues = counts > 0, np.zeros((len(features), 2), np.float32)
-        if by_examples.any():
-            distances = row_lengths(comparable(features[by_examples]) - self._means[ids[by_examples]])
+    def __call__(self, features: Floats, columns: Ints) -> Fit:
+        """Measure each row against the class of its column."""
+        ids = self._ids[columns]
+        by_examples, clues = self._counts[ids] > 0, np.zeros((len(features), 2), np.float32)
+        if len(taught := ids[by_examples]):
+            distances = row_lengths(comparable(features[by_examples]) - self._means[taught])
             # The mean of a few rows is itself off centre, which lengthens every distance to it by this factor.
-            clues[by_examples, 0] = -distances / np.sqrt(1 + 1 / counts[by_examples])
-        if self._vectors is not None and self._references is not None:
-            vectors = self._vectors[ids] - self._references[ids] * ~by_examples[:, None]
-            clues[:, 1] = np.einsum("ij,ij->i", at_length_1(features), vectors)
-        return by_examples, clues
+            clues[by_examples, 0] = -distances / np.sqrt(1 + 1 / self._counts[taught])
+        leads = np.full(len(features), np.nan)
+        if self._vectors.size:
+            directions = at_length_1(features)
+            logits, references = (
+                _dots(directions, self._vectors[ids]),
+                _dots(directions, self._references[ids]),
+            )
+            clues[:, 1] = np.where(by_examples, logits, logits - references)
+            leads = np.where(self._has_background[ids], logits - references, np.nan)
+        return Fit(by_examples, clues, leads)
 
     def trials(self, features: Floats, scores: Floats, true_ids: Ints) -> Trials:
         """Return what is kept of the scores of held-out rows."""
@@ -81,7 +95,11 @@ class Clues:
             rest = scores.sum(axis=1, dtype=np.float64) - best.sum(axis=1, dtype=np.float64)
             gaps[:, -1] = (best[:, 0] - rest / others).clip(gaps[:, -2])
         right = self._ids[columns[:, 0]] == true_ids
-        return Trials(true_ids, right, gaps, np.full(len(scores), rivals), *self(features, columns[:, 0]))
+        fit = self(features, columns[:, 0])
+        as_strangers = self(features, np.where(right, columns[:, min(1, rivals)], columns[:, 0]))
+        as_strangers.clues[(as_strangers.by_examples != fit.by_examples) | (rivals == 0)] = np.nan
+        counts = np.full(len(scores), rivals)
+        return Trials(true_ids, right, gaps, counts, fit.by_examples, fit.clues, as_strangers.clues)
 
 
 class Confidence:
@@ -109,24 +127,22 @@ class Confidence:
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
-    def familiarity(self, by_examples: Flags, clues: Floats, best: Floats, has_background: Flags) -> Floats:
+    def familiarity(self, fit: Fit, best: Floats) -> Floats:
         """Return a number from 0 to 1 for each row. Below 0.5 it is none of the classes.
 
         Args:
-            by_examples: Whether its answer has examples.
-            clues: How well it fits that answer.
-            best: The answer's probability.
-            has_background: Whether the answer's vector was compared with background words.
+            fit: How well the rows fit their answers.
+            best: The answers' probabilities.
         """
-        all_clues = np.column_stack([clues, best])
         # With nothing to choose a threshold by, rows are still ranked, and none is turned away.
-        leads = np.where(by_examples, 0, clues[:, 1].clip(0))
-        found = Threshold(np.ones(2), 0, _SPREAD_OF_LEADS).familiarity(np.column_stack([leads, best]))
-        for kind, threshold in self.thresholds.items():
-            found[by_examples == kind] = threshold.familiarity(all_clues[by_examples == kind])
-        by_name = ~by_examples & has_background
-        by_background = Threshold(np.array([0, 1, 0]), _LEAD_OVER_BACKGROUND, _SPREAD_OF_LEADS)
-        found[by_name] = by_background.familiarity(all_clues[by_name])
+        found = _squashed((np.where(fit.by_examples, 0, fit.clues[:, 1].clip(0)) + best) / _SPREAD_OF_LEADS)
+        by_name = ~np.isnan(fit.leads)
+        for kind, (weights, level, spread) in self.thresholds.items():
+            rows = fit.by_examples == kind
+            found[rows] = _squashed((np.column_stack([fit.clues, best])[rows] @ weights - level) / spread)
+        if True in self.thresholds:
+            by_name &= ~fit.by_examples
+        found[by_name] = _squashed((fit.leads[by_name] - _LEAD_OVER_BACKGROUND) / _SPREAD_OF_LEADS)
         return found
 
     def _unchecked_logits(self, scores: Floats) -> Floats:
@@ -161,11 +177,34 @@ def _best_sharpness(trials: Trials) -> float:
 def _threshold(trials: Trials, sharpness: float | None) -> Threshold:
     spreads = trials.clues.std(axis=0, dtype=np.float64)
     weights = np.r_[np.divide(1, spreads, out=np.zeros(2), where=spreads > 1e-9), 0]
-    best = np.zeros(len(trials.ids))
     if sharpness is not None:
-        weights[-1], best = _PROBABILITY_WEIGHT, _best_probability(trials, sharpness)
-    sums = np.column_stack([trials.clues, best]) @ weights
+        weights[-1] = _PROBABILITY_WEIGHT
+    sums = np.column_stack([trials.clues, _best_probability(trials, sharpness or 0)]) @ weights
     spread = max(float(sums.std()), 0.5)
     rank = int(REFUSED_SHARE * (len(sums) + 1))  # a new row falls below the k-th of n with the chance k/(n+1)
-    level = np.sort(sums)[rank - 1] - 1e-4 if rank else sums.min() - spread / 2
-    return Threshold(weights, float(level), spread)
+    level = float(np.sort(sums)[rank - 1] - 1e-4 if rank else sums.min() - spread / 2)
+
+    strangers = _as_strangers(trials)
+    if (
+        len(strangers.ids) >= FEWEST_TRIALS
+    ):  # where they stay well below, fewer known rows need be turned away
+        theirs = np.column_stack([strangers.clues, _best_probability(strangers, sharpness or 0)]) @ weights
+        level = min(level, (level + float(np.quantile(theirs, 1 - REFUSED_SHARE))) / 2)
+    return Threshold(weights, level, spread)
+
+
+def _as_strangers(trials: Trials) -> Trials:
+    """The trials as they would have gone if each row's class were unknown: the second best replaces a right answer."""
+    trials = trials.only(~np.isnan(trials.stranger_clues[:, 0]))
+    moved_up = (np.column_stack([trials.gaps[:, 1:], trials.gaps[:, -1]]) - trials.gaps[:, :1]).clip(0)
+    gaps = np.where(trials.right[:, None], moved_up, trials.gaps)
+    return replace(trials, gaps=gaps, rivals=trials.rivals - trials.right, clues=trials.stranger_clues)
+
+
+def _squashed(distances: Floats) -> Floats:
+    """From 0 to 1, and 0.5 at 0. Unlike a sigmoid it never rounds to 0, so far rows can still be ranked."""
+    return np.asarray(0.5 + 0.5 * distances / (1 + abs(distances)), np.float64)
+
+
+def _dots(rows: Floats, others: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, others))

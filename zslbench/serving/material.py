@@ -16,7 +16,7 @@ from zslbench.serving.inputs import InputReader
 from zslbench.serving.model_encoders import ModelEncoders
 
 ClassSpec = Iterable[str] | Mapping[Any, Any]
-"""Names, or a mapping from each name to a description, several, a vector, or None."""
+"""Names, or a mapping from each name to a description, several, a vector, or None. Or a DataFrame of attributes."""
 
 
 @dataclass
@@ -39,10 +39,11 @@ class Described:
             return cls()
         if isinstance(classes, str):
             classes = [classes]
-        if hasattr(classes, "columns") and hasattr(classes, "index"):  # a DataFrame with a row for each class
-            described = cls.of(dict(zip(classes.index, np.asarray(classes), strict=True)))
-            headings = list(classes.columns)
-            described.attribute_names = headings if all(isinstance(name, str) for name in headings) else ()
+        if hasattr(classes, "columns"):
+            frame: Any = classes  # a DataFrame with a row for each class
+            described = cls.of(dict(zip(frame.index, np.asarray(frame), strict=True)))
+            if all(isinstance(heading, str) for heading in frame.columns):
+                described.attribute_names = list(frame.columns)
             return described
         given = classes if isinstance(classes, Mapping) else dict.fromkeys(classes)
         names = [class_name(name) for name in given]

@@ -50,9 +50,9 @@ def check_vector_scale(space: Space, vectors: Floats, names: Sequence[str]) -> N
     are_normalised = len(known) >= _FEWEST_CLASSES and np.allclose(known, 1, atol=0.01) and not is_one_hot
     factor = 2 if are_normalised else _VECTOR_FACTOR
     is_off = (lengths > factor * known.max()) | ((lengths > 0) & (lengths < known.min() / factor))
-    if is_off.any():
+    if off := [names[row] for row in np.flatnonzero(is_off).tolist()]:
         raise ZslbenchError(
-            f"The attributes of {listing(names[row] for row in np.flatnonzero(is_off))} are on another scale than "
+            f"The attributes of {listing(off)} are on another scale than "
             f"the model's. They have {_ranges(vectors[is_off], lengths[is_off])}, and the model's "
             f"{_ranges(space.semantics, known)}. Scale them alike."
         )

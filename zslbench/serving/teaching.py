@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,17 +15,17 @@ from zslbench.learning.episode import Lesson
 from zslbench.learning.file import NOT_COUNTED
 from zslbench.learning.labels import Source, Space, is_numbered
 from zslbench.learning.learner import Learner, needs_same_space
-from zslbench.learning.survey import at_length_1
 from zslbench.method import Settings
 from zslbench.metrics.ranks import Floats, Ints
 from zslbench.serving.answers import sources_of
 from zslbench.serving.inputs import column_order
-from zslbench.serving.joining import Joiner, Placement
+from zslbench.serving.joining import Placement
 from zslbench.serving.material import Material
 from zslbench.serving.model_encoders import ModelEncoders, backbone_part, common_backbone, difference
 from zslbench.serving.plausibility import check_scale, foreign_rows
 from zslbench.serving.rehearsal import newest, rehearse
 from zslbench.serving.repeats import met_before, survey_rows
+from zslbench.serving.spaces import Newcomers
 from zslbench.support import progress
 
 _CHECKED_ROWS = 2048
@@ -117,30 +116,14 @@ def teach(model: Learner, material: Material, encoders: ModelEncoders, options: 
     Raises:
         ZslbenchError: If the material does not fit the model, or the method fails or cannot learn it.
     """
-    if not material.label_names and not material.classes.names:
-        raise ZslbenchError("There is nothing to learn. Give labelled examples, or classes.")
-    labels = model.labels
+    labels, known_before = model.labels, len(model.labels.names)
     if options.task and not material.name:
         material = replace(material, name=sources_of(labels, options.task)[0].name)
-    if options.apart and labels.spaces and material.classes.vectors is None:
-        raise ZslbenchError("--apart needs class vectors of its own: a data set, or a table of attributes.")
-    _check_labels(labels.names, material)
+    _check_request(labels.names, material, options)
     encoders.check_choices(labels)
     material = _fitted_to(model, material, encoders, options.trust)
-    known_before, is_recorded = len(labels.names), _is_recorded(labels.spaces, material)
-    backbone = common_backbone(labels) or ({} if model.width else backbone_part(material.about))
-    candidates = list(dict.fromkeys(source.space for source in sources_of(labels, options.task)))
-    joiner = Joiner(labels, material, encoders, [] if options.apart else candidates, options.trust)
-    placement = joiner.place(_mean_rows(material))
-    for (
-        space
-    ) in labels.spaces:  # one backbone reads for all, and a model without rows takes the first it meets
-        space.about |= backbone
-    ids = np.array(
-        [space.ids[place] for space, place in zip(placement.spaces, placement.places, strict=True)]
-    )
-    if not options.trust and not is_recorded:
-        _check_encoder(model, material, ids)
+    placement = _placed(model, material, encoders, options)
+    ids = placement.ids
 
     changes = Changes(described_anew=placement.described_anew, classes=len(labels.names))
     changes.notes = material.notes + placement.notes
@@ -183,8 +166,12 @@ def chosen_settings(method: NamedMethod, preset: str | None, values: Mapping[str
         raise ZslbenchError(f"Wrong setting for {method.name}: {faults(error)}.") from error
 
 
-def _check_labels(known: list[str], material: Material) -> None:
-    """Bare numbers beside named classes are nearly always positions in a list that was left out."""
+def _check_request(known: list[str], material: Material, options: Options) -> None:
+    if not material.label_names and not material.classes.names:
+        raise ZslbenchError("There is nothing to learn. Give labelled examples, or classes.")
+    if options.apart and known and material.classes.vectors is None:
+        raise ZslbenchError("--apart needs class vectors of its own: a data set, or a table of attributes.")
+    # Bare numbers beside named classes are nearly always positions in a list that was left out.
     given = material.label_names
     if (
         given
@@ -234,9 +221,22 @@ def _is_recorded(spaces: list[Space], material: Material) -> bool:
     return bool(backbone_part(material.about)) and all(backbone_part(space.about) for space in spaces)
 
 
+def _placed(model: Learner, material: Material, encoders: ModelEncoders, options: Options) -> Placement:
+    labels = model.labels
+    is_recorded = _is_recorded(labels.spaces, material)
+    # One backbone reads for all spaces, and a model without rows takes the first that it meets.
+    backbone = common_backbone(labels) or ({} if model.width else backbone_part(material.about))
+    sources = [] if options.apart else sources_of(labels, options.task)
+    candidates = list(dict.fromkeys(source.space for source in sources))
+    placement = Placement(Newcomers(labels, material), candidates, encoders, options.trust)
+    for space in labels.spaces:
+        space.about |= backbone
+    if material.features is not None and not options.trust and not is_recorded:
+        _check_encoder(model, material, placement.ids)
+    return placement
+
+
 def _check_encoder(model: Learner, material: Material, ids: Ints) -> None:
-    if material.features is None:
-        return
     rows, labels = _sample(material)
     if reason := foreign_rows(model.survey, rows, ids[labels]):
         raise ZslbenchError(
@@ -260,16 +260,6 @@ def _sample(material: Material) -> tuple[Floats, Ints]:
     rows = np.flatnonzero(material.labels >= 0)
     rows = rows[:: 1 + len(rows) // _CHECKED_ROWS]
     return material.features[rows], material.labels[rows]
-
-
-def _mean_rows(material: Material) -> Floats | None:
-    """Each class's mean direction, for the classes that come without a vector."""
-    if material.features is None or material.digest:
-        return None
-    order = np.argsort(material.labels, kind="stable")
-    starts = np.searchsorted(material.labels[order], np.arange(len(material.label_names) + 1))
-    groups = (order[start:stop][:_CHECKED_ROWS] for start, stop in pairwise(starts))
-    return np.stack([at_length_1(material.features[rows]).mean(axis=0) for rows in groups])
 
 
 def _lesson(model: Learner, material: Material, placement: Placement, space: Space) -> Lesson:
