@@ -52,6 +52,14 @@ def test_names_alone_give_the_encoders_own_probabilities(method):
     np.testing.assert_allclose(model.predict(rows, top=1)["probability"], expected, atol=1e-4)
 
 
+def test_examples_of_one_class_do_not_set_the_probabilities_of_all():
+    model = Model.new("zero-shot", same_space=True, logit_scale=20)
+    model.learn(classes=VECTORS)
+    expected = model.predict(DATA.features[::50])["probability"]
+    model.learn(DATA.features[:40], NAMES[:40])
+    np.testing.assert_allclose(model.predict(DATA.features[::50])["probability"], expected, rtol=1e-4)
+
+
 def test_few_known_rows_and_most_strangers_are_none_of_these():
     found = taught(classes=DATA.class_names[:6]).predict(DATA.features[DATA.test_seen], top=1)
     is_known = DATA.labels[DATA.test_seen] < 6

@@ -18,7 +18,6 @@ from zslbench.learning import file as model_file
 from zslbench.learning.episode import Lesson
 from zslbench.learning.guard import Guard, ServingGuard
 from zslbench.learning.learner import Learner
-from zslbench.learning.learner import needs_same_space as needs_same_space
 from zslbench.method import Settings
 from zslbench.serving import rehearsal
 from zslbench.serving.answers import Among, Answer, Answerer

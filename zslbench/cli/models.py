@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from zslbench.cli.datasets.shared import PATH, column_option
-from zslbench.cli.options import _pairs, device_option, json_option
+from zslbench.cli.options import device_option, json_option, setting_pairs
 from zslbench.cli.output import import_torch, print_json, prints_to_stderr
 
 if TYPE_CHECKING:
@@ -40,7 +40,9 @@ add_class_option = click.option(
 @column_option
 @click.option("--method", metavar="NAME", help="For a new model, a name or FILE.py:Class. [analytic]")
 @click.option("--preset", metavar="NAME", help="One of the method's own. [paper]")
-@click.option("--set", "settings", multiple=True, callback=_pairs, metavar="KEY=VALUE", help="Fix a setting.")
+@click.option(
+    "--set", "settings", multiple=True, callback=setting_pairs, metavar="KEY=VALUE", help="Fix a setting."
+)
 @click.option("--backbone", metavar="NAME", help="For a new model. [SigLIP; with attributes, ResNet-50]")
 @click.option("--text-model", metavar="NAME", help="For a new model. [the backbone, if it reads texts]")
 @click.option(
@@ -124,7 +126,7 @@ def predict(
         raise click.UsageError("Give --json or --csv, not both.")
     import_torch()
     from zslbench.prediction.usage import Question
-    from zslbench.reports.tables.formats import _csv
+    from zslbench.reports.tables.formats import csv_text
     from zslbench.reports.tables.terminal import progress_bar, say
 
     faults: list[str] = []
@@ -134,7 +136,7 @@ def predict(
     if as_json:
         print_json([answer._asdict() for answer in answers])
     elif as_csv:
-        click.echo(_csv([answer._asdict() for answer in answers]), nl=False)
+        click.echo(csv_text([answer._asdict() for answer in answers]), nl=False)
     else:
         click.echo("".join(_lines(answers)), nl=False)
     say(faults, stderr=True, style="yellow")

@@ -9,7 +9,8 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
+def setting_pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
+    """Read the values of --set, each KEY=VALUE."""
     pairs: dict[str, object] = {}
     for text in given:
         key, equals, value = (part.strip() for part in text.partition("="))
@@ -66,7 +67,7 @@ request_options = _together(
         "--preset", metavar="NAME", help="paper, fast, small, or a tuned one. [small on glyphs, else paper]"
     ),
     click.option(
-        "--set", "settings", multiple=True, callback=_pairs, metavar="KEY=VALUE", help="Fix a setting."
+        "--set", "settings", multiple=True, callback=setting_pairs, metavar="KEY=VALUE", help="Fix a setting."
     ),
     device_option,
     results_option,

@@ -15,7 +15,7 @@ from zslbench.metrics.ranks import Flags, Floats, Ints
 REFUSED_SHARE = 0.05
 """Of the held-out rows of known classes, how many may fall below the threshold."""
 
-FEWEST_TRIALS = 10
+_FEWEST_TRIALS, _FEWEST_CLASSES = 10, 8
 _PROBABILITY_WEIGHT = 4.0  # beside clues whose standard deviation is 1
 _LEAD_OVER_BACKGROUND = 5.0  # in logits: what a name must lead words such as "something" by
 _SPREAD_OF_LEADS = 4.0
@@ -113,11 +113,13 @@ class Confidence:
     def __init__(self, trials: Trials, spaces: Sequence[Space]) -> None:
         contested = trials.only(trials.rivals > 0)
         self._all_shared = all(space.same_space for space in spaces)
-        self.sharpness = _best_sharpness(contested) if len(contested.ids) >= FEWEST_TRIALS else None
+        without_examples = {number for space in spaces for number in space.ids[space.counts == 0].tolist()}
+        all_ids = {number for space in spaces for number in space.ids.tolist()}
+        self.sharpness = _best_sharpness(contested) if _speak_for(contested, len(all_ids)) else None
         self.thresholds: dict[bool, Threshold] = {}
-        for by_examples in (True, False):
+        for by_examples, count in ((True, len(all_ids - without_examples)), (False, len(all_ids))):
             alike = trials.only(trials.by_examples == by_examples)
-            if len(alike.ids) >= FEWEST_TRIALS:
+            if _speak_for(alike, count):
                 self.thresholds[by_examples] = _threshold(alike, self.sharpness)
 
     def probabilities(self, scores: Floats) -> Floats:
@@ -155,6 +157,13 @@ class Confidence:
         return logits
 
 
+def _speak_for(trials: Trials, classes: int) -> bool:
+    """Whether there are enough trials, of enough of so many classes. One class may be far easier than the rest."""
+    return len(trials.ids) >= _FEWEST_TRIALS and len(np.unique(trials.ids)) >= min(
+        _FEWEST_CLASSES, classes / 2
+    )
+
+
 def _best_probability(trials: Trials, sharpness: float) -> Floats:
     """The probability that each trial's answer gets."""
     weights = (np.arange(KEPT_GAPS) < trials.rivals[:, None]).astype(np.float64)
@@ -186,7 +195,7 @@ def _threshold(trials: Trials, sharpness: float | None) -> Threshold:
 
     strangers = _as_strangers(trials)
     if (
-        len(strangers.ids) >= FEWEST_TRIALS
+        len(strangers.ids) >= _FEWEST_TRIALS
     ):  # where they stay well below, fewer known rows need be turned away
         theirs = np.column_stack([strangers.clues, _best_probability(strangers, sharpness or 0)]) @ weights
         level = min(level, (level + float(np.quantile(theirs, 1 - REFUSED_SHARE))) / 2)

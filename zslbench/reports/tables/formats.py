@@ -32,7 +32,7 @@ def report_as(form: str, report: Report) -> str:
         The text. In CSV and JSON, each measured row has its board's notes under the key `notes`.
     """
     if form == "csv":
-        return _csv(_rows_with_notes(report))
+        return csv_text(_rows_with_notes(report))
     if form == "json":
         return json.dumps(_rows_with_notes(report), indent=1) + "\n"
     if form == "md":
@@ -78,7 +78,9 @@ def _rows_with_notes(report: Report) -> list[FlatRow]:
     return rows + replace(report, boards=[]).flat_rows()
 
 
-def _csv(rows: Sequence[FlatRow]) -> str:
+def csv_text(rows: Sequence[FlatRow]) -> str:
+    """Return rows as CSV with a header, in which users' text stays text."""
+
     def inert(value: object) -> object:
         """A spreadsheet would run text that begins like a formula."""
         return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
