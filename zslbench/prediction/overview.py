@@ -46,7 +46,7 @@ def read_overview(path: Path) -> Overview:
         ZslbenchError: If the file is no model.
     """
     model = load_knowledge(path)
-    confidence, spaces = Confidence(model.trials, model.labels.spaces), model.labels.spaces
+    confidence, spaces = Confidence(model.trials, model.labels), model.labels.spaces
     count = len(model.trials.ids)
     if confidence.sharpness is not None:
         probabilities = f"calibrated on {count:,} held-out examples"

@@ -66,7 +66,7 @@ class Answerer:
         self.classes = [
             (model.labels.names[number], task_of[number]) for number in self._scoring.ids.tolist()
         ]
-        self._survey, self._confidence = model.survey, Confidence(model.trials, model.labels.spaces)
+        self._survey, self._confidence = model.survey, Confidence(model.trials, model.labels)
         self._clues = Clues(model, self._scoring.ids)
 
     def answers(self, batches: Iterable[Batch], top: int) -> Iterator[Answer]:

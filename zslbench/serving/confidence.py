@@ -1,12 +1,11 @@
 """Probabilities from any method's scores, and the judgement that a row belongs to none of the classes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from zslbench.learning.labels import Space
+from zslbench.learning.labels import LabelSpace
 from zslbench.learning.learner import Learner
 from zslbench.learning.scoring import best_columns
 from zslbench.learning.survey import KEPT_GAPS, Trials, at_length_1, comparable, row_lengths
@@ -26,13 +25,14 @@ class Threshold(NamedTuple):
     """A weighted sum of clues, and the level below which a row is none of the classes."""
 
     weights: Floats
-    level: float
+    levels: Floats  # by the id of the answer's class
     spread: float
 
 
 class Fit(NamedTuple):
     """How well some rows fit their answers."""
 
+    ids: Ints  # of the answers
     by_examples: Flags  # whether the answer has examples
     clues: Floats  # as `Trials` holds them
     leads: Floats  # of the answer's vector over the background, in logits; NaN where that tells nothing
@@ -83,7 +83,7 @@ class Clues:
             )
             clues[:, 1] = np.where(by_examples, logits, logits - references)
             leads = np.where(self._has_background[ids], logits - references, np.nan)
-        return Fit(by_examples, clues, leads)
+        return Fit(ids, by_examples, clues, leads)
 
     def trials(self, features: Floats, scores: Floats, true_ids: Ints) -> Trials:
         """Return what is kept of the scores of held-out rows."""
@@ -110,17 +110,21 @@ class Confidence:
         thresholds: For answers with examples (True) and without, where there are enough trials.
     """
 
-    def __init__(self, trials: Trials, spaces: Sequence[Space]) -> None:
-        contested = trials.only(trials.rivals > 0)
-        self._all_shared = all(space.same_space for space in spaces)
-        without_examples = {number for space in spaces for number in space.ids[space.counts == 0].tolist()}
-        all_ids = {number for space in spaces for number in space.ids.tolist()}
-        self.sharpness = _best_sharpness(contested) if _speak_for(contested, len(all_ids)) else None
+    def __init__(self, trials: Trials, labels: LabelSpace) -> None:
+        contested, count = trials.only(trials.rivals > 0), len(labels.names)
+        self._all_shared = all(space.same_space for space in labels.spaces)
+        self.sharpness = _best_sharpness(contested) if _speak_for(contested, count) else None
+        first_lessons = np.zeros(count, np.int64)  # from 1
+        for position, taught in reversed(list(enumerate(labels.taught, 1))):
+            first_lessons[taught.space.ids[taught.places]] = position
         self.thresholds: dict[bool, Threshold] = {}
-        for by_examples, count in ((True, len(all_ids - without_examples)), (False, len(all_ids))):
+        for by_examples, classes, groups in (
+            (True, np.count_nonzero(first_lessons), first_lessons),
+            (False, count, np.zeros_like(first_lessons)),
+        ):
             alike = trials.only(trials.by_examples == by_examples)
-            if _speak_for(alike, count):
-                self.thresholds[by_examples] = _threshold(alike, self.sharpness)
+            if _speak_for(alike, int(classes)):
+                self.thresholds[by_examples] = _threshold(alike, self.sharpness, groups)
 
     def probabilities(self, scores: Floats) -> Floats:
         """Return each row's probabilities, which add up to 1 and are in the order of its scores."""
@@ -139,9 +143,10 @@ class Confidence:
         # With nothing to choose a threshold by, rows are still ranked, and none is turned away.
         found = _squashed((np.where(fit.by_examples, 0, fit.clues[:, 1].clip(0)) + best) / _SPREAD_OF_LEADS)
         by_name = ~np.isnan(fit.leads)
-        for kind, (weights, level, spread) in self.thresholds.items():
+        for kind, (weights, levels, spread) in self.thresholds.items():
             rows = fit.by_examples == kind
-            found[rows] = _squashed((np.column_stack([fit.clues, best])[rows] @ weights - level) / spread)
+            sums = np.column_stack([fit.clues, best])[rows] @ weights
+            found[rows] = _squashed((sums - levels[fit.ids[rows]]) / spread)
         if True in self.thresholds:
             by_name &= ~fit.by_examples
         found[by_name] = _squashed((fit.leads[by_name] - _LEAD_OVER_BACKGROUND) / _SPREAD_OF_LEADS)
@@ -183,23 +188,41 @@ def _best_sharpness(trials: Trials) -> float:
     return float(best)
 
 
-def _threshold(trials: Trials, sharpness: float | None) -> Threshold:
-    spreads = trials.clues.std(axis=0, dtype=np.float64)
-    weights = np.r_[np.divide(1, spreads, out=np.zeros(2), where=spreads > 1e-9), 0]
-    if sharpness is not None:
-        weights[-1] = _PROBABILITY_WEIGHT
-    sums = np.column_stack([trials.clues, _best_probability(trials, sharpness or 0)]) @ weights
-    spread = max(float(sums.std()), 0.5)
-    rank = int(REFUSED_SHARE * (len(sums) + 1))  # a new row falls below the k-th of n with the chance k/(n+1)
-    level = float(np.sort(sums)[rank - 1] - 1e-4 if rank else sums.min() - spread / 2)
+def _threshold(trials: Trials, sharpness: float | None, groups: Ints) -> Threshold:
+    """Choose a level for each group of classes, since all satellite images fit less well than all flowers do."""
+    centres = np.column_stack([_group_means(clue, trials.ids, groups) for clue in trials.clues.T])
+    spreads = (trials.clues - centres[trials.ids]).std(axis=0)
+    weights = np.divide(1, spreads, out=np.zeros(2), where=spreads > 1e-9)
+    weights = np.r_[weights, 0 if sharpness is None else _PROBABILITY_WEIGHT]
+
+    def summed(some: Trials) -> Floats:
+        return np.asarray(np.column_stack([some.clues, _best_probability(some, sharpness or 0)]) @ weights)
+
+    usual = _group_means(summed(trials), trials.ids, groups)
+    known = summed(trials) - usual[trials.ids]
+    spread = max(float(known.std()), 0.5)
+    rank = int(
+        REFUSED_SHARE * (len(known) + 1)
+    )  # a new row falls below the k-th of n with the chance k/(n+1)
+    level = float(np.sort(known)[rank - 1] - 1e-4 if rank else known.min() - spread / 2)
 
     strangers = _as_strangers(trials)
     if (
         len(strangers.ids) >= _FEWEST_TRIALS
     ):  # where they stay well below, fewer known rows need be turned away
-        theirs = np.column_stack([strangers.clues, _best_probability(strangers, sharpness or 0)]) @ weights
-        level = min(level, (level + float(np.quantile(theirs, 1 - REFUSED_SHARE))) / 2)
-    return Threshold(weights, level, spread)
+        highest = float(np.quantile(summed(strangers) - usual[strangers.ids], 1 - REFUSED_SHARE))
+        level = min(level, (level + highest) / 2)
+    return Threshold(weights, usual + level, spread)
+
+
+def _group_means(values: Floats, ids: Ints, groups: Ints) -> Floats:
+    """By class id, the mean value of its group's trials. That of a group with few stays near the mean of all."""
+    overall, size = values.mean(dtype=np.float64), groups.max() + 1
+    totals, counts = (
+        np.bincount(groups[ids], values - overall, size),
+        np.bincount(groups[ids], minlength=size),
+    )
+    return np.asarray(overall + totals / (counts + _FEWEST_TRIALS))[groups]
 
 
 def _as_strangers(trials: Trials) -> Trials:

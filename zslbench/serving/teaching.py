@@ -21,7 +21,13 @@ from zslbench.serving.answers import sources_of
 from zslbench.serving.inputs import column_order
 from zslbench.serving.joining import Placement
 from zslbench.serving.material import Material
-from zslbench.serving.model_encoders import ModelEncoders, backbone_part, common_backbone, difference
+from zslbench.serving.model_encoders import (
+    ModelEncoders,
+    backbone_part,
+    common_backbone,
+    difference,
+    text_part,
+)
 from zslbench.serving.plausibility import check_scale, foreign_rows
 from zslbench.serving.rehearsal import newest, rehearse
 from zslbench.serving.repeats import met_before, survey_rows
@@ -130,6 +136,11 @@ def teach(model: Learner, material: Material, encoders: ModelEncoders, options: 
     gained = np.zeros(len(ids), np.int64)
     for space in dict.fromkeys(placement.spaces):
         _check_suitable(model, material, space)
+        if _may_share(material, space) and not space.counts.any():
+            changes.notes.append(
+                "The class vectors are as wide as the features. If one model made both, you get better answers "
+                "by making this model again with --same-space."
+            )
         lesson = _unlearned(model, _lesson(model, material, placement, space), material, options, changes)
         if len(lesson.rows):
             _learn(model, lesson, space, options.validate)
@@ -253,6 +264,13 @@ def _check_suitable(model: Learner, material: Material, space: Space) -> None:
         raise ZslbenchError(
             f"Class vectors of {width} values cannot share the space of {features.shape[1]} features."
         )
+
+
+def _may_share(material: Material, space: Space) -> bool:
+    if material.features is None or material.classes.vectors is None or space.attribute_names:
+        return False
+    is_recorded = space.same_space or bool(text_part(space.about))
+    return not is_recorded and material.features.shape[1] == space.semantics.shape[1]
 
 
 def _sample(material: Material) -> tuple[Floats, Ints]:
