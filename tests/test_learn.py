@@ -102,6 +102,17 @@ def test_classes_that_have_only_numbers_are_one_where_their_vectors_are():
     assert counts() == {f"class {n}": 22 for n in range(8)} | {f"class {n} of three": 11 for n in range(8)}
 
 
+def test_a_large_data_set_is_learned_from_its_file_and_rehearsed_on_a_part(project, cli, monkeypatch):
+    write_rows("rows", slice(None))
+    TABLE.to_csv("all.csv")
+    cli("data import big --features rows.npz --classes all.csv")
+    monkeypatch.setattr("zslbench.data.storage.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("zslbench.serving.rehearsal._ENOUGH_ROWS", 100)
+    cli(f"learn m.h5 --dataset big {QUICK}")
+    assert set(counts().values()) == {15}
+    assert accuracy("m.h5", DATA.features, NAMES) > 0.95
+
+
 def test_a_method_that_is_not_lifelong_takes_classes_but_no_more_examples(project, cli):
     write_rows("rows", slice(300))
     write_rows("more", slice(300, None))

@@ -22,7 +22,7 @@ from zslbench.data.importing.files.reading import open_file
 from zslbench.data.importing.labelling import labelled_features
 from zslbench.data.importing.roles import Roles
 from zslbench.data.layouts.on_disk import OnDisk, holds_data
-from zslbench.data.rows import DiskRows, Sliced, blocks
+from zslbench.data.rows import DiskRows, FileRows, Sliced, blocks
 from zslbench.data.task import Task
 from zslbench.dataset import Dataset
 from zslbench.discovery.registry import Registry
@@ -59,6 +59,7 @@ class Origin:
 
     def materials(self, model: Model, skipped: Callable[[str], None]) -> list[Callable[[], Material]]:
         """Return a reader for each step. Call each once the model has learned the steps before it."""
+        # A folder of images may be given as a data set, and a file of features in a folder's place.
         registry = Registry.discover()
         found = [dataset for spec in self.datasets for dataset in find_datasets(spec, registry)]
         if len(found) == 1 and isinstance(found[0], OnDisk) and not holds_data(found[0].path):
@@ -161,25 +162,26 @@ def _described(table: ClassTable, spoken: dict[str, str]) -> Described:
 
 
 def _of_dataset(dataset: Dataset) -> Material:
-    """Every row that is in any split."""
+    """Every row, whichever split it is in."""
     task = Task.load(dataset)
-    data = task.data
-    rows = np.concatenate([data.trainval, data.test_seen, data.test_unseen])
-    labels = np.full(len(data.labels), -1)
-    labels[rows] = np.searchsorted(task.classes, data.labels[rows])
-    class_names = _told_apart([data.class_names[label] for label in task.classes])
+    data, features, order = task.data, task.data.features, np.arange(len(task.data.labels))
+    if isinstance(features, FileRows):  # in the file's own order, they can be mapped and need no memory
+        order = np.argsort(features.places)
+        features = replace(features, places=features.places[order])
+    classes, labels = np.unique(data.labels[order], return_inverse=True)
+    class_names = _told_apart([data.class_names[label] for label in classes])
     return Material(
-        task.name,
-        Described(class_names, data.semantics[task.classes], data.attribute_names),
-        data.features,
-        labels,
-        class_names,
-        data.feature_names,
-        dict(data.about),
-        data.same_space,
-        data.logit_scale,
-        task.digest,
-        data.trainval,
+        name=task.name,
+        classes=Described(class_names, data.semantics[classes], data.attribute_names),
+        features=features,
+        labels=labels,
+        label_names=class_names,
+        feature_names=data.feature_names,
+        about=dict(data.about),
+        same_space=data.same_space,
+        logit_scale=data.logit_scale,
+        digest=task.digest,
+        training_rows=np.flatnonzero(np.isin(order, data.trainval)),
     )
 
 

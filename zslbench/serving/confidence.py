@@ -154,7 +154,10 @@ class Confidence:
 
     def _unchecked_logits(self, scores: Floats) -> Floats:
         """Take scores for what they seem to be: probabilities, logits, or numbers on a scale of their own."""
-        are_probabilities = (scores >= 0).all(axis=1) & (abs(scores.sum(axis=1) - 1) < 1e-3)
+        slack = (
+            0.5 if self._all_shared else 1e-3
+        )  # there, methods mix probabilities with a regression's output
+        are_probabilities = (scores.min(axis=1) > -slack / 2) & (abs(scores.sum(axis=1) - 1) < slack)
         are_logits = self._all_shared | (abs(np.logaddexp.reduce(scores, axis=1)) < 1e-3)
         scales = np.where(are_logits, 1, scores.std(axis=1).clip(1e-30) / _UNCHECKED_SHARPNESS)
         logits = scores / scales[:, None]

@@ -75,7 +75,7 @@ class Material:
         name: What to call it, and the task of its new classes. Without one they join their space's first task.
         classes: What is known of classes, which need have no rows. A class with rows need not be among them.
         features: The rows, if there are any.
-        labels: For each row, its class's position in `label_names`. -1 leaves the row out.
+        labels: For each row, its class's position in `label_names`.
         label_names: The classes of the rows.
         feature_names: The columns' names, if they have any.
         about: How the features and the class vectors were made, where that is recorded.

@@ -18,6 +18,7 @@ from zslbench.support import progress
 
 _FOLDS = 5
 _ENOUGH_TRIALS, _MOST_TRIALS = 500, 2000
+_ENOUGH_ROWS = 50_000  # of a lesson, for an understudy to answer as the model will
 _MOST_HIDDEN = 1 / 3  # of a lesson's classes
 
 
@@ -90,6 +91,11 @@ def _one_fold(
             : round(min(share_without_rows, _MOST_HIDDEN) * len(new_classes))
         ]
         rows = lesson.rows[~is_held & ~np.isin(lesson.labels, hidden)]
+        if len(rows) > _ENOUGH_ROWS:
+            rows = random.permutation(rows)
+            rows = rows[
+                _turns(lesson.task.data.labels[rows]) < max(_ENOUGH_ROWS // len(lesson.classes), _FOLDS)
+            ]
         tested.append((lesson, random.permutation(lesson.rows[is_held])[:_MOST_TRIALS]))
         if len(rows):
             learned.append(Lesson(lesson.task, rows, novel=lesson.novel, name=lesson.name))

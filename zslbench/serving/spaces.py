@@ -195,7 +195,7 @@ def _refuse_near_miss(newcomers: Newcomers, candidates: Sequence[Space]) -> None
 
 def _new_space(newcomers: Newcomers, encoders: ModelEncoders) -> Space:
     material, spaces = newcomers.material, newcomers.labels.spaces
-    key = material.name or "examples"
+    key = material.name or "default"
     space = Space(
         f"{key} {len(spaces) + 1}" if any(other.key == key for other in spaces) else key,
         np.empty((0, 0), np.float32),

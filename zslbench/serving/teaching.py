@@ -215,13 +215,13 @@ def _fitted_to(model: Learner, material: Material, encoders: ModelEncoders, trus
                 f"The features of {source} come from another encoder than the model's: {reason}. "
                 "Extract them with the model's, or give the folder of images."
             )
+    if (order := column_order(model.feature_names, material.feature_names, source)) is not None:
+        features = material.features = features[np.arange(len(features))].take(order, axis=1)
     if (width := model.row_width) and features.shape[1] != width:
         raise ZslbenchError(
             f"The rows of {source} have {features.shape[1]:,} features and the model's {width:,}, so they come from "
             "another encoder. Make them as the model's were made."
         )
-    if (order := column_order(model.feature_names, material.feature_names, source)) is not None:
-        material.features = features[np.arange(len(features))].take(order, axis=1)
     if not trust and not _is_recorded(model.labels.spaces, material):
         check_scale(model.survey, _sample(material)[0], source)
     return material
@@ -275,8 +275,7 @@ def _may_share(material: Material, space: Space) -> bool:
 
 def _sample(material: Material) -> tuple[Floats, Ints]:
     assert material.features is not None
-    rows = np.flatnonzero(material.labels >= 0)
-    rows = rows[:: 1 + len(rows) // _CHECKED_ROWS]
+    rows = np.arange(0, len(material.labels), 1 + len(material.labels) // _CHECKED_ROWS)
     return material.features[rows], material.labels[rows]
 
 
@@ -288,7 +287,7 @@ def _lesson(model: Learner, material: Material, placement: Placement, space: Spa
     name = material.name or next((source.name for source in sources if source.space is space), space.key)
     digest = f"lesson {len(sources)}"  # a run's sources have their data's digest
     sources.append(Source(name, digest, space, places))
-    rows = np.flatnonzero((material.labels >= 0) & in_space[material.labels])
+    rows = np.flatnonzero(in_space[material.labels])
     features = np.empty((0, 0), np.float32) if material.features is None else material.features
     data = Data(
         features,
