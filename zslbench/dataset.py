@@ -8,9 +8,20 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import numpy as np
     from numpy.typing import NDArray
 
-    from zslbench.data.rows import DiskRows
+
+class DiskRows(ABC):
+    """Stands in for an (n, d) array that is only ever indexed by a list of rows."""
+
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @abstractmethod
+    def __getitem__(self, rows: NDArray[Any]) -> NDArray[np.float32]: ...
 
 
 @dataclass(frozen=True, eq=False)

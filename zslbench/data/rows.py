@@ -1,6 +1,5 @@
 """Features that stay on disk and are read a few rows at a time."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,22 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from zslbench.dataset import DiskRows as DiskRows
 from zslbench.errors import ZslbenchError
 
 Block = NDArray[np.float32]
 _BLOCK_BYTES = 1 << 25
-
-
-class DiskRows(ABC):
-    """Stands in for an (n, d) array that is only ever indexed by a list of rows."""
-
-    shape: tuple[int, int]
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    @abstractmethod
-    def __getitem__(self, rows: NDArray[Any]) -> Block: ...
 
 
 def runs(rows: NDArray[Any]) -> Iterator[tuple[int, int]]:

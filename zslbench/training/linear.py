@@ -41,6 +41,7 @@ class Linear(nn.Linear):
     """`torch.nn.Linear`, computed by `product`."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the rows times the weight, plus the bias."""
         return product(input, self.weight, self.bias)
 
     def state(self) -> State:
