@@ -9,13 +9,19 @@ from zslbench_plugins.analytic.classifier.head import Belief
 # from and gives no regression, which leaves the distance to its mean, and the names if there are any.
 _ONE_CLASS = {"rows: plain distance": -20.0, "vector: cosine": 2.0, "vector: offset": -12.0}
 _MANY_CLASSES = {"rows: cosine": 20.0, "vector: cosine": 20.0, "vector: offset": 0.0}
-_ONE_NAMED_CLASS = {"rows: plain distance": -3.0, "rows: names": NAMES_ALONE, "vector: names": NAMES_ALONE}
+_ONE_NAMED_CLASS = {
+    "rows: plain distance": -5.0,
+    "rows: names": NAMES_ALONE,
+    "vector: names": NAMES_ALONE,
+    "vector: offset": -2.0,
+}
 _MANY_NAMED_CLASSES = {
-    "rows: cosine": 22.0,
-    "rows: names": 3.0,
+    "rows: plain distance": -2.5,
+    "rows: cosine": 16.0,
+    "rows: names": 5.0,
     "vector: cosine": 8.0,
     "vector: names": 13.0,
-    "vector: offset": 9.0,
+    "vector: offset": 4.5,
 }
 _HALFWAY = 2  # so many classes after the first, the start is halfway between the two
 
