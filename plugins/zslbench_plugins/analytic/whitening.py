@@ -8,6 +8,7 @@ from zslbench_plugins.analytic.statistics import Scatter
 
 _POOLING = 0.1  # the least share that the typical feature's variance has in each one's
 _POOLED_ROWS = 10  # with fewer rows than this, it has most of it
+_LEAST_SCARCITY = 0.1
 
 
 def principal(gram: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,13 +28,14 @@ def feature_variances(scatter: Scatter) -> Tensor:
     return variances.lerp(typical, max(_POOLING, _POOLED_ROWS / (_POOLED_ROWS + scatter.freedom)))
 
 
-def _factor(scatter: Scatter, shrinkage: float) -> Tensor:
-    """The Cholesky factor of the covariance, shrunk to a diagonal one with odds of `shrinkage`.
+def scarcity(scatter: Scatter) -> float:
+    """Return the dimensions for each row, by which a shrinkage is multiplied."""
+    return max(_LEAST_SCARCITY, len(scatter.matrix) / max(scatter.freedom, 1))
 
-    With fewer rows than dimensions, the odds rise in proportion.
-    """
+
+def _factor(scatter: Scatter, shrinkage: float) -> Tensor:
+    """The Cholesky factor of the covariance, shrunk to a diagonal one with odds of `shrinkage`."""
     variances = feature_variances(scatter)
-    shrinkage *= max(1, len(variances) / max(scatter.freedom, 1))
     while True:
         covariance = scatter.matrix / (max(scatter.freedom, 1) * (1 + shrinkage))
         covariance.diagonal().add_(variances, alpha=shrinkage / (1 + shrinkage))

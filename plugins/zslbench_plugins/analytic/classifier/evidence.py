@@ -58,8 +58,8 @@ class Evidence:
         self.by_vector = Side("vector", torch.cat([doubt, doubt.new_ones(len(unseen))]))
         self.by_vector.add("offset", _constant(torch.ones_like(self.by_vector.shares)))
         self._add_lengths()
+        self._add_distances()
         if logit_scale is None:
-            self._add_distances()
             for kernel in settings.kernels:
                 self._add_estimates(kernel)
             for name in (f"convex {sharpness}" for sharpness in _SHARPNESS if settings.convex):
@@ -74,12 +74,12 @@ class Evidence:
         points = self._whitened(centred)
         views = {f"whitened {index}": unit(point) for index, point in enumerate(points)}
         views["one"] = rows.new_ones(len(rows), 1)
+        views["point"] = _distance_view(points[0])
         views["plain"] = _distance_view(centred * self._scale)
         views["length"] = logarithm(points[0].square().sum(1, keepdim=True) / self._size)
         if self._logit_scale is not None:
             views["names"] = (self._logit_scale * product(rows, self._vectors)).log_softmax(1) / NAMES_ALONE
             return views
-        views["point"] = _distance_view(points[0])
         for name, damper in self._dampers.items():
             views[name] = _damped(points[0], damper)
         if self._settings.convex:

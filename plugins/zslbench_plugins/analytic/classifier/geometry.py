@@ -8,7 +8,7 @@ from zslbench.training import Standard, unit
 from zslbench_plugins.analytic.classifier.regression import Regression
 from zslbench_plugins.analytic.settings import AnalyticSettings, Kernel
 from zslbench_plugins.analytic.statistics import Known, Scatter
-from zslbench_plugins.analytic.whitening import feature_variances, whitened_span, whitening
+from zslbench_plugins.analytic.whitening import feature_variances, scarcity, whitened_span, whitening
 
 _NOISE = 2.0  # the variance of a row about its class's mean, where that of the means is about 1
 
@@ -50,16 +50,16 @@ class Geometry(NamedTuple):
     @classmethod
     def of(cls, known: Known, scatter: Scatter, same_space: bool, settings: AnalyticSettings) -> "Geometry":
         """Whiten the span of the means, or all of a shared space, since a new name may point anywhere."""
-        centred = known.means - known.means.mean(0)
         variances = feature_variances(scatter) if scatter.freedom else _guessed_variances(known.means)
-        if not same_space:
-            return cls(
-                [whitened_span(scatter, odds, centred) for odds in settings.shrinkages], variances, _NOISE
-            )
-        # The prior's errors count as rows. With one row a class they are all that is known of the noise.
-        prior = Prior(known, same_space, _NOISE)
-        scatter = scatter.with_rows(prior.regression(settings.kernels[0]).errors(prior.residuals))
-        return cls([whitening(scatter, odds) for odds in settings.shrinkages], variances, _NOISE)
+        if same_space:
+            # The prior's errors count as rows. With one row a class they are all that is known of the noise.
+            prior = Prior(known, same_space, _NOISE)
+            scatter = scatter.with_rows(prior.regression(settings.kernels[0]).errors(prior.residuals))
+        shrinkages = [odds * scarcity(scatter) for odds in settings.shrinkages]
+        if same_space:
+            return cls([whitening(scatter, odds) for odds in shrinkages], variances, _NOISE)
+        centred = known.means - known.means.mean(0)
+        return cls([whitened_span(scatter, odds, centred) for odds in shrinkages], variances, _NOISE)
 
 
 def _guessed_variances(means: Tensor) -> Tensor:

@@ -7,9 +7,9 @@ from typing import Any, Self
 from torch import Tensor
 
 from zslbench import Classes, State
-from zslbench.training import log_probabilities
+from zslbench.training import log_probabilities, product
 from zslbench_plugins.analytic.classifier.belief import belief
-from zslbench_plugins.analytic.classifier.evidence import Evidence
+from zslbench_plugins.analytic.classifier.evidence import NAMES_ALONE, Evidence
 from zslbench_plugins.analytic.classifier.geometry import Geometry
 from zslbench_plugins.analytic.classifier.head import Head
 from zslbench_plugins.analytic.classifier.trials import trials
@@ -17,6 +17,7 @@ from zslbench_plugins.analytic.settings import AnalyticSettings
 from zslbench_plugins.analytic.statistics import Known, Reserve, Scatter
 
 _FADING = 1.0
+_MOST = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,23 @@ class Space:
         columns = places.where(~unseen, len(self.known.ids) + unseen.cumsum(0) - 1)
         evidence = Evidence(self.known, self.geometry, classes.semantics[unseen], self.logit_scale, settings)
         logits, lean = evidence.logits(self.head.weights), self.head.lean * unseen
-        return lambda rows: log_probabilities(logits(evidence.views(rows))[:, columns].add_(lean))
+        trust = None if self.logit_scale is None else self._familiarity(classes.semantics[unseen])
+
+        def classify(rows: Tensor) -> Tensor:
+            views = evidence.views(rows)
+            scores = logits(views)
+            if trust is not None and len(trust):
+                count = len(self.known.ids)
+                scores[:, count:] = _towards_names(scores[:, count:], NAMES_ALONE * views["names"][:, count:], trust)
+            return log_probabilities(scores[:, columns].add_(lean))
+
+        return classify
+
+    def _familiarity(self, vectors: Tensor) -> Tensor:
+        """1 for a vector as near to a known one as those are to each other, and 0 from twice as far."""
+        known = self.known.semantics
+        usual = (1 - product(known, known)).fill_diagonal_(2).amin(1).median()
+        return (2 - (1 - product(vectors, known)).amin(1) / usual.clamp_min(1e-6)).clamp(0, 1) * _MOST
 
     def state(self) -> State:
         """Return the space as plain data."""
@@ -92,3 +109,9 @@ class Space:
             Head(**state["head"]),
             state["logit_scale"],
         )
+
+
+def _towards_names(logits: Tensor, names: Tensor, trust: Tensor) -> Tensor:
+    """Divide the unseen classes' total probability more as their names would, the less they are trusted."""
+    total = logits.logsumexp(1, keepdim=True)
+    return total + names.log_softmax(1).lerp(logits - total, trust).log_softmax(1)

@@ -16,6 +16,7 @@ from zslbench_plugins.analytic.statistics import Known, Reserve, Scatter, withou
 
 _RIVALS = 12  # the classes of each kind, seen and unseen, that a row is tried against
 _HALF_WEIGHT = 2  # a class that brings so many rows counts half as much as one that brings very many
+_ENOUGH_ROWS = 1200  # in a shared space, about so many held-out rows end the folds
 
 
 def trials(
@@ -46,6 +47,9 @@ def trials(
     can_be_seen = known.counts[reserve.labels] > 1
     shares = 0.5 / (reserve.labels.bincount()[reserve.labels] + _HALF_WEIGHT)
     times_hidden = hidden.sum(0)[reserve.labels]
+    if logit_scale is not None:  # there are fewer weights, and the names alone come close
+        hidden = hidden[: math.ceil(_ENOUGH_ROWS * folds / (2 * len(shares)))]
+        shares *= folds / len(hidden)
     for fold, unseen in enumerate(hidden):
         as_unseen = unseen[reserve.labels]
         held = as_unseen | (can_be_seen & (reserve.places % folds == fold))
