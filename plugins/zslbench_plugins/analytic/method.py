@@ -181,8 +181,10 @@ class Analytic(Method):
     def _cluster(self, unlabelled: Unlabelled) -> None:
         rows, classes = self.scaling(unlabelled.features), unlabelled.classes
         scatter = self._pooled(self.scatter or Scatter(rows.new_zeros(rows.shape[1], rows.shape[1]), 0))
-        start = self._classifier(classes)(rows)
-        self.clusters[classes.space] = Clusters.of(rows, start, classes.ids, scatter, self.settings.rounds)
+        classify, space = self._classifier(classes), self.spaces.get(classes.space)
+        start = torch.cat([classify(part).to(rows) for part in rows.split(FIRST_ROWS)])
+        known = space.known if space else None
+        self.clusters[classes.space] = Clusters.of(rows, start, classes, known, scatter, self.settings.rounds)
 
     def _gate(self) -> Gate:
         spaces = tuple(self.spaces.values())

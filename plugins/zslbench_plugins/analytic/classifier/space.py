@@ -16,9 +16,6 @@ from zslbench_plugins.analytic.classifier.trials import trials
 from zslbench_plugins.analytic.settings import AnalyticSettings
 from zslbench_plugins.analytic.statistics import Known, Reserve, Scatter
 
-_FADING = 1.0
-_MOST = 1.0
-
 
 @dataclass(frozen=True, eq=False)
 class Space:
@@ -58,7 +55,7 @@ class Space:
         start = belief([*evidence.by_rows.clues, *evidence.by_vector.clues], len(known.ids), same_space)
         head = Head.of(start.means, known.means)
         if before:  # its trials were of a smaller model, so they count for less the more it has grown
-            head = before.head.faded(float(before.known.counts.sum() / known.counts.sum()) ** _FADING)
+            head = before.head.faded(float(before.known.counts.sum() / known.counts.sum()))
         tried = list(trials(known, scatter, reserve, logit_scale, start.means, settings))
         head = head.fitted(tried, start) if settings.head else head._replace(weights=start.means)
         # With names in the features' space, an unseen class is as likely as any other.
@@ -80,7 +77,9 @@ class Space:
             scores = logits(views)
             if trust is not None and len(trust):
                 count = len(self.known.ids)
-                scores[:, count:] = _towards_names(scores[:, count:], NAMES_ALONE * views["names"][:, count:], trust)
+                scores[:, count:] = _towards_names(
+                    scores[:, count:], NAMES_ALONE * views["names"][:, count:], trust
+                )
             return log_probabilities(scores[:, columns].add_(lean))
 
         return classify
@@ -89,7 +88,7 @@ class Space:
         """1 for a vector as near to a known one as those are to each other, and 0 from twice as far."""
         known = self.known.semantics
         usual = (1 - product(known, known)).fill_diagonal_(2).amin(1).median()
-        return (2 - (1 - product(vectors, known)).amin(1) / usual.clamp_min(1e-6)).clamp(0, 1) * _MOST
+        return (2 - (1 - product(vectors, known)).amin(1) / usual.clamp_min(1e-6)).clamp(0, 1)
 
     def state(self) -> State:
         """Return the space as plain data."""
