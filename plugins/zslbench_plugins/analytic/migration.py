@@ -51,7 +51,8 @@ def _space(
     weights.update(zip(seen, task["head"]["seen"].tolist(), strict=True))
     weights.update(zip(unseen, task["head"]["unseen"].tolist(), strict=True))
     weights["vector: offset"] = task["head"]["offset"] - USUAL_LEAN
-    return Space(known, geometry, Head.of(weights, means, _PRECISION * len(means)), None)
+    head = Head.of(weights, means, _PRECISION * len(means))
+    return Space(known, geometry, head, head, None)
 
 
 def _clue_names(settings: AnalyticSettings) -> tuple[list[str], list[str]]:

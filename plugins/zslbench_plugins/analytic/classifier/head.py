@@ -28,6 +28,13 @@ class Trial(NamedTuple):
         favour = self.odds * self.unseen
         return (self.clues @ weights + favour - favour[:, :1]).masked_fill_(self.barred, -torch.inf)
 
+    def among_seen(self) -> "Trial":
+        """Return the trial without its unseen classes and their rows."""
+        kept = ~self.unseen[:, 0]
+        return Trial(
+            self.clues[kept], self.unseen[kept], (self.barred | self.unseen)[kept], 0, 2 * self.shares[kept]
+        )
+
 
 class Belief(NamedTuple):
     """A Gaussian prior on each weight, by name."""

@@ -24,6 +24,7 @@ class Space:
     known: Known
     geometry: Geometry
     head: Head
+    seen_head: Head  # for when no unseen class is a candidate, which allows sharper weights
     logit_scale: float | None  # None unless the class vectors lie in the features' space
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -53,15 +54,21 @@ class Space:
         geometry = Geometry.of(known, scatter, same_space, settings)
         evidence = Evidence(known, geometry, known.semantics[:0], logit_scale, settings)
         start = belief([*evidence.by_rows.clues, *evidence.by_vector.clues], len(known.ids), same_space)
-        head = Head.of(start.means, known.means)
+        head = seen_head = Head.of(start.means, known.means)
         if before:  # its trials were of a smaller model, so they count for less the more it has grown
-            head = before.head.faded(float(before.known.counts.sum() / known.counts.sum()))
+            kept = float(before.known.counts.sum() / known.counts.sum())
+            head, seen_head = before.head.faded(kept), before.seen_head.faded(kept)
         tried = list(trials(known, scatter, reserve, logit_scale, start.means, settings))
-        head = head.fitted(tried, start) if settings.head else head._replace(weights=start.means)
+        if settings.head:
+            head = head.fitted(tried, start)
+            seen_head = seen_head.fitted(
+                [trial.among_seen() for trial in tried], start._replace(means=head.weights)
+            )
+        else:
+            head = seen_head = head._replace(weights=start.means)
         # With names in the features' space, an unseen class is as likely as any other.
-        return cls(
-            known, geometry, head._replace(lean=0.0) if same_space else head.balanced(tried), logit_scale
-        )
+        head = head._replace(lean=0.0) if same_space else head.balanced(tried)
+        return cls(known, geometry, head, seen_head, logit_scale)
 
     def classifier(self, classes: Classes, settings: AnalyticSettings) -> Callable[[Tensor], Tensor]:
         """Return a function from scaled rows (m, d) to log probabilities (m, C) among `classes`."""
@@ -69,17 +76,17 @@ class Space:
         unseen = places < 0
         columns = places.where(~unseen, len(self.known.ids) + unseen.cumsum(0) - 1)
         evidence = Evidence(self.known, self.geometry, classes.semantics[unseen], self.logit_scale, settings)
-        logits, lean = evidence.logits(self.head.weights), self.head.lean * unseen
-        trust = None if self.logit_scale is None else self._familiarity(classes.semantics[unseen])
+        head = self.head if unseen.any() else self.seen_head
+        logits, lean, count = evidence.logits(head.weights), head.lean * unseen, len(self.known.ids)
+        named = self.logit_scale is not None and unseen.any()
+        familiarity = self._familiarity(classes.semantics[unseen]) if named else None
 
         def classify(rows: Tensor) -> Tensor:
             views = evidence.views(rows)
             scores = logits(views)
-            if trust is not None and len(trust):
-                count = len(self.known.ids)
-                scores[:, count:] = _towards_names(
-                    scores[:, count:], NAMES_ALONE * views["names"][:, count:], trust
-                )
+            if familiarity is not None:
+                names = NAMES_ALONE * views["names"][:, count:]
+                scores[:, count:] = _towards_names(scores[:, count:], names, familiarity)
             return log_probabilities(scores[:, columns].add_(lean))
 
         return classify
@@ -96,21 +103,18 @@ class Space:
             "known": dict(vars(self.known)),
             "geometry": self.geometry._asdict(),
             "head": self.head._asdict(),
+            "seen_head": self.seen_head._asdict(),
             "logit_scale": self.logit_scale,
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Space":
         """Return the space whose `state()` this is."""
-        return cls(
-            Known(**state["known"]),
-            Geometry(**state["geometry"]),
-            Head(**state["head"]),
-            state["logit_scale"],
-        )
+        heads = Head(**state["head"]), Head(**state["seen_head"])
+        return cls(Known(**state["known"]), Geometry(**state["geometry"]), *heads, state["logit_scale"])
 
 
-def _towards_names(logits: Tensor, names: Tensor, trust: Tensor) -> Tensor:
-    """Divide the unseen classes' total probability more as their names would, the less they are trusted."""
+def _towards_names(logits: Tensor, names: Tensor, familiarity: Tensor) -> Tensor:
+    """Divide the unseen classes' total probability more as their names would, the less familiar these are."""
     total = logits.logsumexp(1, keepdim=True)
-    return total + names.log_softmax(1).lerp(logits - total, trust).log_softmax(1)
+    return total + names.log_softmax(1).lerp(logits - total, familiarity).log_softmax(1)
