@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 from support import Given, fitted, make_data, run, training_set, two_tasks
-from zslbench import Classes
+from zslbench import Classes, Train
+from zslbench.training import unit
 from zslbench_plugins.analytic.method import Analytic
 
 
@@ -63,10 +65,135 @@ def test_sound_on_scarce_and_signed_data(case):
 
 @pytest.mark.parametrize(
     "setting",
-    ["power=1", "shrinkages=[1]", 'kernels=["linear"]', "damping=0", "convex=false", "hubness=no", "head=0"],
+    [
+        {"power": 1},
+        {"shrinkages": [1]},
+        {"kernels": ["linear"]},
+        {"damping": 0},
+        {"convex": False},
+        {"hubness": False},
+        {"head": False},
+    ],
 )
-def test_each_part_can_be_left_out(cli, setting):
-    line = "run --method analytic --protocol gzsl --dataset glyphs-greek --json"
-    (whole,), (without,) = cli(line).data, cli(f"{line} --set {setting}").data
-    assert whole["mean"]["H"] > 75
-    assert whole["mean"]["ausuc"] != without["mean"]["ausuc"] > 50
+def test_each_part_can_be_left_out(setting):
+    data = make_data()
+    rows, labels = torch.tensor(data.features[data.test_unseen]), torch.tensor(data.labels[data.test_unseen])
+    unseen = Classes(torch.tensor(data.semantics)[labels.unique()], torch.zeros(5, dtype=bool), 0)
+    whole, without = (fitted(Analytic, training_set(data), **s).scorer(unseen)(rows) for s in ({}, setting))
+    assert (labels.unique()[without.argmax(1)] == labels).float().mean() > 0.85
+    assert not torch.allclose(whole, without, atol=1e-3)
+
+
+@pytest.mark.parametrize("seen", [1, 2, 3])
+def test_sound_from_one_seen_class_upward(seen):
+    (record,) = run("analytic", "gzsl", Given("A", make_data(seen=seen, unseen=1, width=64, noise=0.2)))
+    assert min(record["u"], record["s"]) >= 90
+
+
+def test_classes_that_differ_only_in_spread_are_told_apart_in_mixed_units():
+    """Each attribute makes one sensor noisy."""
+    data, random = make_data(rows=90), np.random.default_rng(0)
+    noisy = np.array([np.isin(range(7), (first, second)) for first in range(7) for second in range(first)])
+    readings = random.normal(size=(len(data.labels), 7)) * np.where(noisy, 30, 1)[data.labels]
+    features = ((readings + 500) * np.logspace(-3, 3, 7)).astype("float32")
+    (record,) = run(
+        "analytic", "zsl", Given("A", replace(data, features=features, semantics=noisy.astype("f")))
+    )
+    assert record["top1"] > 85
+
+
+def test_a_stream_ends_where_one_fit_does():
+    data = Given("A", make_data(seen=40, unseen=10, noise=1))
+    at_once, in_turn = run("analytic", "gzsl,continual-dynamic:tasks=5", data)
+    assert in_turn["stages"][-1]["scores"]["A"]["H"] == pytest.approx(at_once["H"], abs=4)
+
+
+def test_unlabelled_rows_correct_what_the_vectors_miss():
+    data = make_data(seen=30, unseen=8, rows=30, width=48, noise=0.5)
+    blurred = data.semantics + np.random.default_rng(0).normal(0, 0.2, data.semantics.shape).astype("f")
+    protocols = "zsl,transductive-zsl,gzsl,transductive-gzsl"
+    records = run("analytic", protocols, Given("A", replace(data, semantics=blurred)))
+    found = {record["protocol"]: record for record in records}
+    assert found["transductive-zsl"]["top1"] > found["zsl"]["top1"] + 3
+    assert found["transductive-gzsl"]["H"] > found["gzsl"]["H"] + 3
+
+
+class Named:
+    """Classes in a shared space whose names tell only part of where their rows lie."""
+
+    def __init__(self, classes=30, width=48):
+        torch.manual_seed(0)
+        self.names = unit(torch.randn(classes, width))
+        self.means = self.names + 1.5 * unit(torch.randn(classes, width))
+        self.method = Analytic.create(Analytic.settings, torch.device("cpu"))
+        self.taught = 0
+        self.rows, self.labels = self.draw(torch.arange(classes), 40)
+
+    def draw(self, ids, shots):
+        labels = torch.arange(len(ids)).repeat(shots)
+        return self.means[ids][labels] + 0.5 * torch.randn(len(labels), self.means.shape[1]), labels
+
+    def classes(self, ids):
+        return Classes(self.names[ids], ids < self.taught, 0, ids, 0, same_space=True, logit_scale=20)
+
+    def teach(self, ids, rows, labels):
+        self.taught = max(self.taught, int(ids.max()) + 1)
+        self.method.fit(Train(rows, labels, self.classes(ids)))
+
+    def scores(self):
+        return self.method.scorer(self.classes(torch.arange(len(self.names))))(self.rows)
+
+    def accuracy(self):
+        return float((self.scores().argmax(1) == self.labels).float().mean())
+
+
+def test_names_alone_give_the_encoders_own_probabilities():
+    named = Named()
+    assert_close(named.scores().exp().float(), (20 * unit(named.rows) @ named.names.T).softmax(1))
+
+
+@pytest.mark.parametrize(("classes", "shots"), [(1, 1), (1, 12), (3, 2), (15, 1), (15, 12), (30, 1)])
+def test_examples_of_some_classes_do_no_harm(classes, shots):
+    named, ids = Named(), torch.arange(classes)
+    names_alone = named.accuracy()
+    named.teach(ids, *named.draw(ids, shots))
+    assert named.accuracy() > names_alone - 0.01
+
+
+@pytest.mark.parametrize("cut", ["classes", "rows"])
+def test_two_sittings_teach_what_one_does_and_the_probabilities_are_calibrated(cut):
+    once, twice, ids = Named(), Named(), torch.arange(30)
+    rows, labels = once.draw(ids, 16)
+    once.teach(ids, rows, labels)
+    first = labels < 15 if cut == "classes" else torch.arange(len(labels)) < 5 * 30
+    for part in (first, ~first):
+        present, places = labels[part].unique(return_inverse=True)
+        twice.teach(present, rows[part], places)
+    assert twice.accuracy() == pytest.approx(once.accuracy(), abs=0.01)
+    for named in (once, twice):
+        assert float(named.scores().amax(1).exp().mean()) == pytest.approx(named.accuracy(), abs=0.05)
+
+
+def test_a_namesake_in_another_space_lends_no_rows():
+    trains = [training_set(make_data(seed), seed) for seed in (0, 1)]
+    asked = Classes(torch.randn(4, 6), torch.zeros(4, dtype=bool), 1)
+    scores = []
+    for first_ids in (torch.arange(16), 100 + torch.arange(16)):
+        method = fitted(Analytic, replace(trains[0], classes=replace(trains[0].classes, ids=first_ids)))
+        method.fit(replace(trains[1], classes=replace(trains[1].classes, ids=50 + torch.arange(16))))
+        scores.append(method.scorer(asked)(trains[0].features))
+    assert_close(*scores)
+
+
+@pytest.mark.parametrize("width", [1, 3, 40])
+@pytest.mark.parametrize("vectors", [torch.eye(3), torch.zeros(3, 2)], ids=["one-hot", "zeros"])
+def test_one_row_at_a_time_with_vectors_that_say_nothing(width, vectors):
+    torch.manual_seed(0)
+    labels = torch.arange(24) % 3
+    rows = (10 * torch.randn(3, width))[labels] + 0.1 * torch.randn(24, width)
+    rows[:, 1:2] = 7
+    classes = Classes(vectors, torch.ones(3, dtype=bool), 0)
+    method = Analytic.create(Analytic.settings, torch.device("cpu"))
+    for row, label in zip(rows[:12], labels[:12], strict=True):
+        method.fit(Train(row[None], torch.zeros(1, dtype=int), classes.only(label[None])))
+    assert method.scorer(classes)(rows[12:]).argmax(1).tolist() == labels[12:].tolist()

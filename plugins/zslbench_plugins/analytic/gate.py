@@ -25,9 +25,9 @@ class Gate:
         centres = torch.cat([part.mean(0).expand_as(part) for part in means.values()])
         spread, points = (known - centres).T.contiguous(), centres.lerp(known, _REACH)
         covariance = scatter.matrix / max(scatter.freedom, 1) + product(spread, spread) / len(known)
-        freedom = scatter.freedom + len(known)
+        variance = covariance.diagonal().mean().clamp_min(1e-5 / len(covariance))
         self._centre = known.mean(0)
-        self._weights = solve(Scatter(covariance * freedom, freedom), _SHRINKAGE, points - self._centre)
+        self._weights = solve(Scatter(covariance, 1), _SHRINKAGE, variance, points - self._centre)
         self._bias = -(self._weights * (points - self._centre)).sum(1) / 2
         self._columns, first = dict[int, slice](), 0
         for space, part in means.items():

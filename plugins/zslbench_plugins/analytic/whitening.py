@@ -33,9 +33,8 @@ def scarcity(scatter: Scatter) -> float:
     return max(_LEAST_SCARCITY, len(scatter.matrix) / max(scatter.freedom, 1))
 
 
-def _factor(scatter: Scatter, shrinkage: float) -> Tensor:
-    """The Cholesky factor of the covariance, shrunk to a diagonal one with odds of `shrinkage`."""
-    variances = feature_variances(scatter)
+def _factor(scatter: Scatter, shrinkage: float, variances: Tensor) -> Tensor:
+    """The Cholesky factor of the covariance, shrunk to these variances with odds of `shrinkage`."""
     while True:
         covariance = scatter.matrix / (max(scatter.freedom, 1) * (1 + shrinkage))
         covariance.diagonal().add_(variances, alpha=shrinkage / (1 + shrinkage))
@@ -46,20 +45,20 @@ def _factor(scatter: Scatter, shrinkage: float) -> Tensor:
         shrinkage = max(10 * shrinkage, 1e-4)  # float32 could not resolve so little
 
 
-def solve(scatter: Scatter, shrinkage: float, rows: Tensor) -> Tensor:
-    """Return `rows` times the inverse of the shrunk covariance."""
-    return torch.cholesky_solve(rows.T, _factor(scatter, shrinkage)).T
+def solve(scatter: Scatter, shrinkage: float, variances: Tensor, rows: Tensor) -> Tensor:
+    """Return `rows` times the inverse of the covariance, once that is shrunk to `variances`."""
+    return torch.cholesky_solve(rows.T, _factor(scatter, shrinkage, variances)).T
 
 
 def whitening(scatter: Scatter, shrinkage: float) -> Tensor:
     """Return a projection (d, d) after which the shrunk covariance is the identity."""
-    factor = _factor(scatter, shrinkage)
+    factor = _factor(scatter, shrinkage, feature_variances(scatter))
     inverse: Tensor = torch.linalg.solve_triangular(factor, torch.eye(len(factor)).to(factor), upper=False)
     return inverse
 
 
 def whitened_span(scatter: Scatter, shrinkage: float, centred_means: Tensor) -> Tensor:
     """Return the part (r, d) of `whitening` in which the means differ. r is below the number of classes."""
-    solved = solve(scatter, shrinkage, centred_means)
+    solved = solve(scatter, shrinkage, feature_variances(scatter), centred_means)
     values, vectors = principal(product(solved, centred_means))
     return product(vectors / values.sqrt()[:, None], solved.T)
