@@ -25,7 +25,7 @@ _MANY_NAMED_CLASSES = {
 }
 _HALFWAY = 2  # so many classes after the first, the start is halfway between the two
 
-# Over the number of classes. What trials teach about unseen classes grows with the pairs of classes.
+# Over the number of classes. What trials teach about unseen classes is limited by the classes, not the rows.
 _PRECISIONS = {"rows": 0.1, "vector": 0.5}
 
 

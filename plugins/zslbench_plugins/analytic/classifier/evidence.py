@@ -57,7 +57,6 @@ class Evidence:
         self.by_rows = Side("rows", 1 - doubt)
         self.by_vector = Side("vector", torch.cat([doubt, doubt.new_ones(len(unseen))]))
         self.by_vector.add("offset", _constant(torch.ones_like(self.by_vector.shares)))
-        self._add_lengths()
         self._add_distances()
         if logit_scale is None:
             for kernel in settings.kernels:
@@ -103,18 +102,17 @@ class Evidence:
     def _whitened(self, centred: Tensor) -> list[Tensor]:
         return [product(centred, projection) for projection in self._geometry.projections]
 
-    def _add_lengths(self) -> None:
-        """How far a row and a mean lie from the centre, and from each other in the features as they are."""
+    def _add_distances(self) -> None:
+        """How far a row and a mean lie from the centre, and from each other before and after whitening."""
         self.by_rows.add("row length", Clue("length", self._centre.new_ones(len(self._means), 1)))
         self.by_rows.add("mean length", _constant(logarithm(self._means.square().sum(1) / self._size)))
         points = _distance_points((self._known.means - self._centre) * self._scale)
         expected = 1 + 1 / self._known.counts[:, None]  # of the class's own rows
         self.by_rows.add("plain distance", Clue("plain", points / expected, logarithmic=True))
-
-    def _add_distances(self) -> None:
         points = _distance_points(self._means) / self._size
-        self.by_rows.add("distance", Clue("point", points))
         self.by_rows.add("log distance", Clue("point", points, logarithmic=True))
+        if self._logit_scale is None:
+            self.by_rows.add("distance", Clue("point", points))
 
     def _add_estimates(self, kernel: Kernel) -> None:
         """The cosines to the class means as one Gaussian process estimates them."""

@@ -1,5 +1,6 @@
 """The coordinates in which a space's classes are compared, and what their vectors say of their means."""
 
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from torch import Tensor
@@ -55,11 +56,12 @@ class Geometry(NamedTuple):
             # The prior's errors count as rows. With one row a class they are all that is known of the noise.
             prior = Prior(known, same_space, _NOISE)
             scatter = scatter.with_rows(prior.regression(settings.kernels[0]).errors(prior.residuals))
-        shrinkages = [odds * scarcity(scatter) for odds in settings.shrinkages]
-        if same_space:
-            return cls([whitening(scatter, odds) for odds in shrinkages], variances, _NOISE)
+            shrinkage = geometric_mean(settings.shrinkages) * scarcity(scatter)  # a second one gains nothing
+            return cls([whitening(scatter, shrinkage)], variances, _NOISE)
         centred = known.means - known.means.mean(0)
-        return cls([whitened_span(scatter, odds, centred) for odds in shrinkages], variances, _NOISE)
+        spans = [whitened_span(scatter, odds * scarcity(scatter), centred) for odds in settings.shrinkages]
+        # A new row lies further out than the few rows from which a variance was estimated.
+        return cls(spans, variances * (1 + 3 / (scatter.freedom + 2)), _NOISE)
 
 
 def _guessed_variances(means: Tensor) -> Tensor:

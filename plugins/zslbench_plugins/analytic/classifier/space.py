@@ -1,7 +1,7 @@
 """All that the model knows of one semantic space."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from torch import Tensor
@@ -75,7 +75,9 @@ class Space:
         places = self.known.find(classes.ids).masked_fill(~classes.seen, -1)
         unseen = places < 0
         columns = places.where(~unseen, len(self.known.ids) + unseen.cumsum(0) - 1)
-        evidence = Evidence(self.known, self.geometry, classes.semantics[unseen], self.logit_scale, settings)
+        described = self.known.semantics.index_copy(0, places[~unseen], classes.semantics[~unseen])
+        known = replace(self.known, semantics=described)  # a class may have been described anew
+        evidence = Evidence(known, self.geometry, classes.semantics[unseen], self.logit_scale, settings)
         head = self.head if unseen.any() else self.seen_head
         logits, lean, count = evidence.logits(head.weights), head.lean * unseen, len(self.known.ids)
         named = self.logit_scale is not None and unseen.any()
