@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zslbench.data.limits import MOST_CLASSES, check_matrix
-from zslbench.data.rows import Block, DiskRows, blocks
-from zslbench.dataset import Data
+from zslbench.data.rows import Block, blocks
+from zslbench.dataset import Data, DiskRows
 from zslbench.errors import ZslbenchError, listing
 
 

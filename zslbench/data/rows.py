@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from zslbench.dataset import DiskRows as DiskRows
+from zslbench.dataset import DiskRows
 from zslbench.errors import ZslbenchError
 
 Block = NDArray[np.float32]

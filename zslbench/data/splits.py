@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from zslbench.data import names
 from zslbench.data.checks import checked
-from zslbench.data.rows import DiskRows, blocks
-from zslbench.dataset import Data, Dataset
+from zslbench.data.rows import blocks
+from zslbench.dataset import Data, Dataset, DiskRows
 from zslbench.errors import ZslbenchError, listing, unknown
 
 Rows = NDArray[np.int64]

@@ -22,9 +22,9 @@ from zslbench.data.importing.files.reading import open_file
 from zslbench.data.importing.labelling import labelled_features
 from zslbench.data.importing.roles import Roles
 from zslbench.data.layouts.on_disk import OnDisk, holds_data
-from zslbench.data.rows import DiskRows, FileRows, Sliced, blocks
+from zslbench.data.rows import FileRows, Sliced, blocks
 from zslbench.data.task import Task
-from zslbench.dataset import Dataset
+from zslbench.dataset import Dataset, DiskRows
 from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError
 from zslbench.model import Model

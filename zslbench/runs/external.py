@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from zslbench.data.finding import DatasetSpec, find_datasets
 from zslbench.data.importing.scores import read_scores
-from zslbench.data.rows import Block, DiskRows
+from zslbench.data.rows import Block
 from zslbench.data.task import Task
+from zslbench.dataset import DiskRows
 from zslbench.discovery.registry import Registry
 from zslbench.errors import ZslbenchError
 from zslbench.evaluation.cutting import cut

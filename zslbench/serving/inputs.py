@@ -13,7 +13,8 @@ import torch
 from zslbench.data import names
 from zslbench.data.checks import check_finite
 from zslbench.data.encoders.pair import Encoders
-from zslbench.data.rows import Block, DiskRows, Sliced, blocks
+from zslbench.data.rows import Block, Sliced, blocks
+from zslbench.dataset import DiskRows
 from zslbench.errors import ZslbenchError
 from zslbench.support import progress
 

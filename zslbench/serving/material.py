@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zslbench.data.rows import DiskRows
+from zslbench.dataset import DiskRows
 from zslbench.errors import ZslbenchError
 from zslbench.learning.learner import Learner
 from zslbench.metrics.ranks import Floats, Ints

@@ -18,8 +18,8 @@ from zslbench.data.importing.files.bundle import Bundle
 from zslbench.data.importing.files.reading import Table, as_text
 from zslbench.data.importing.files.sheet import is_counter
 from zslbench.data.importing.roles import Roles
-from zslbench.data.rows import DiskRows, Sliced
-from zslbench.dataset import Data
+from zslbench.data.rows import Sliced
+from zslbench.dataset import Data, DiskRows
 from zslbench.errors import ZslbenchError, listing
 
 

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from zslbench.data.checks import indices
 from zslbench.data.layouts.matfile import MatFile, keys_in, mat_files, subfolders
 from zslbench.data.limits import MOST_CLASSES
-from zslbench.data.rows import Block, DiskRows, Sliced, Stacked
-from zslbench.dataset import Data
+from zslbench.data.rows import Block, Sliced, Stacked
+from zslbench.dataset import Data, DiskRows
 from zslbench.errors import ZslbenchError, listing, unknown
 
 _HEADER = struct.Struct("<ii")  # of a .bin file: its rows and their width

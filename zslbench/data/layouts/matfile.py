@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zslbench.data.limits import MOST_CLASSES, check_array, check_matrix
-from zslbench.data.rows import DiskRows, Sliced
+from zslbench.data.rows import Sliced
+from zslbench.dataset import DiskRows
 from zslbench.errors import ZslbenchError, listing
 
 
