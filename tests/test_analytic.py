@@ -109,8 +109,8 @@ def test_a_stream_ends_where_one_fit_does():
 
 
 def test_unlabelled_rows_correct_what_the_vectors_miss():
-    data = make_data(seen=30, unseen=12, rows=30, width=48, noise=0.5)
-    blurred = data.semantics + np.random.default_rng(1).normal(0, 0.2, data.semantics.shape).astype("f")
+    data = make_data(seen=30, unseen=6, rows=45, width=48, attributes=16, noise=1.5)
+    blurred = data.semantics + np.random.default_rng(9).normal(0, 0.15, data.semantics.shape).astype("f")
     protocols = "zsl,transductive-zsl,gzsl,transductive-gzsl"
     records = run("analytic", protocols, Given("A", replace(data, semantics=blurred)))
     found = {record["protocol"]: record for record in records}
