@@ -1,0 +1,1 @@
+"""Methods that generate features of unseen classes, and then train a classifier on them."""
