@@ -107,7 +107,7 @@ def test_a_head_start_gives_the_class_means():
 
 def test_unlabelled_rows_pull_tf_vaegans_unseen_samples_towards_them():
     unseen = Classes(-TRAIN.classes.semantics[:2], torch.zeros(2, dtype=bool), 0)
-    options = TfVaegan.presets["small"] | {"adversarial_weight": 10}
+    options = TfVaegan.presets["small"] | {"adversarial_weight": 10, "epochs": 30}
 
     def mean_sample(level):
         rows = level.expand(40, -1)
