@@ -8,8 +8,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from zslbench import Cache, Classes, Method, Range, Scorer, State, Stored, Train
-from zslbench.method import Unlabelled
+from zslbench import Cache, Classes, Method, Range, Scorer, State, Stored, Train, Unlabelled
 from zslbench.training import cosine, log_probabilities, span
 from zslbench_plugins.analytic.classifier.space import Space
 from zslbench_plugins.analytic.gate import Gate
