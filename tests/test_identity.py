@@ -118,6 +118,19 @@ def test_a_stage_copies_the_method_a_few_times_however_many_tasks_there_are(monk
     assert len(copies) <= 3 * 12
 
 
+@pytest.mark.filterwarnings("ignore:.*chance")
+def test_a_stage_calls_each_tasks_scorer_a_few_times_however_many_tasks_compete():
+    calls = []
+
+    class Counted(Prototypes):
+        def scorer(self, classes):
+            score = super().scorer(classes)
+            return lambda features: calls.append(1) or score(features)
+
+    run(Counted, "lifelong-gzsl-agnostic", many_tasks(12))
+    assert len(calls) <= 3 * sum(range(13))
+
+
 class Rebinds(Prototypes):
     def scorer(self, classes):
         self.prototypes = classes.semantics @ self.maps[classes.task]

@@ -1,8 +1,9 @@
-"""A model sits one exam: its rows are scored a chunk at a time, and the scores are ranked."""
+"""A model sits exams: their rows are scored a chunk at a time, and the scores are ranked."""
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ _MOST_SCORES_IN_MEMORY = 1 << 28  # bytes
 _KEPT = 5  # predictions stored for each row, or for each query
 _CURVE_POINTS = 200
 
+Scored = Iterable[tuple[Ints, Floats]]
+"""Chunks of row numbers, each with its scores."""
+
 
 class Sitting(NamedTuple):
     """What came of an exam."""
@@ -29,70 +33,108 @@ class Sitting(NamedTuple):
 
 
 def sit(
-    model: Model, exam: Exam, tasks: Sequence[Task], metrics: Sequence[str], calibrated: bool, last: bool
-) -> Sitting:
-    """Test a model with what it has learned so far.
+    model: Model,
+    exams: Sequence[Exam],
+    tasks: Sequence[Task],
+    metrics: Sequence[str],
+    calibrated: bool,
+    last: bool,
+) -> Iterator[Sitting]:
+    """Test a model with what it has learned so far, and yield what came of each exam.
 
     Args:
         model: The model.
-        exam: The rows and the candidates.
+        exams: One stage's. Neighbours with the same candidates are scored together.
         tasks: The run's data sets, by whose positions classes are numbered.
         metrics: The protocol's, of which some are worked out for each class.
         calibrated: Whether the model's offsets apply.
         last: Whether the predictions are wanted.
     """
-    source = model.labels.source(exam.task)
-    wanted = {exam.task.name: Candidates(source.space, source.places[exam.classes])}
-    for rival in exam.rivals:
-        other = model.labels.source(rival)
-        wanted.setdefault(rival.name, Candidates(other.space, other.places[rival.classes]))
-    in_order = [wanted[task.name] for task in tasks if task.name in wanted]
-    scoring = model.scoring(in_order, retrieval=exam.retrieval, calibrated=calibrated)
-
-    rows = np.random.default_rng(model.guard.seed).permutation(exam.rows)
-    position = [task.name for task in tasks].index(exam.task.name)
-    first_class = sum(len(task.data.semantics) for task in tasks[:position])
-    if exam.retrieval:
-        return _retrieve(model, scoring, exam, rows, metrics, first_class)
-
-    seen = seen_columns(scoring, [*in_order, wanted[exam.task.name]])
-    ranks, tops = rank_rows(model, scoring, exam.task, rows, seen, _KEPT if last else 0)
-    labels = exam.task.data.labels[rows]
-    lessons = model.labels.first_lessons(source.space)[source.places[labels]]
-    result = Result(ranks, labels, lessons, first_class)
-    at_chance = _at_chance(float(ranks.hits().mean()), 1 / len(scoring.ids), len(rows))
-    if not last:
-        return Sitting(result, at_chance, {})
-    owners, own_labels = _owners(model, scoring, tasks, exam)
-    top_scores, top = map(np.concatenate, zip(*tops, strict=True))
-    by_row = {"row": rows, "label": labels, "hit": ranks.hits()}
-    by_row |= {"top_label": own_labels[top], "top_task": owners[top], "top_score": top_scores}
-    order = np.argsort(rows)
-    predictions = {key: values[order] for key, values in by_row.items()}
-    return Sitting(
-        result, at_chance, predictions | {"task": np.array(position)} | _summaries(result, metrics)
-    )
+    names = [task.name for task in tasks]
+    first_classes = np.cumsum([0, *(len(task.data.semantics) for task in tasks)]).tolist()
+    for _, neighbours in groupby(exams, _shared_candidates):
+        group = list(neighbours)
+        wanted = _candidates(model, group[0], names)
+        scoring = model.scoring(list(wanted.values()), retrieval=group[0].retrieval, calibrated=calibrated)
+        seen_anywhere = seen_columns(scoring, list(wanted.values()))
+        shuffled = [
+            (exam.task, np.random.default_rng(model.guard.seed).permutation(exam.rows)) for exam in group
+        ]
+        for exam, (task, rows), scored in zip(
+            group, shuffled, _scored_together(scoring, shuffled), strict=True
+        ):
+            position, column_of = names.index(task.name), _columns(model, scoring, task)
+            if exam.retrieval:
+                yield _retrieve(
+                    scored, column_of, task.data.labels[rows], rows, metrics, first_classes[position]
+                )
+                continue
+            source, labels = model.labels.source(task), task.data.labels[rows]
+            seen = seen_anywhere.copy()  # but a row's side is that of its own data set's split
+            seen[column_of[exam.classes]] = source.space.counted_as_seen()[source.places[exam.classes]]
+            ranks, tops = _ranked(scored, column_of[task.data.labels], seen, _KEPT if last else 0)
+            lessons = model.labels.first_lessons(source.space)[source.places[labels]]
+            result, predictions = Result(ranks, labels, lessons, first_classes[position]), {}
+            if last:
+                predictions = _by_row(result, rows, tops, _owners(model, scoring, tasks, exam))
+                predictions |= {"task": np.array(position)} | _summaries(result, metrics)
+            yield Sitting(
+                result, _at_chance(float(ranks.hits().mean()), 1 / len(seen), len(rows)), predictions
+            )
 
 
 def seen_columns(scoring: Scoring, wanted: Sequence[Candidates]) -> Flags:
-    """Return which columns count as seen. Where two spaces differ on a class, the later one decides."""
+    """Return which columns count as seen in any of these candidates' spaces."""
     seen = np.zeros(scoring.ids.max() + 1, bool)
     for space, places in wanted:
-        seen[space.ids[places]] = space.counted_as_seen()[places]
+        seen[space.ids[places]] |= space.counted_as_seen()[places]
     return seen[scoring.ids]
 
 
-def rank_rows(
-    model: Model, scoring: Scoring, task: Task, rows: Ints, seen: Flags, kept: int = 0
+def rank_rows(model: Model, scoring: Scoring, task: Task, rows: Ints, seen: Flags) -> Ranks:
+    """Score some rows of a data set, and return where their true classes stand."""
+    return _ranked(_scored(scoring, task, rows), _columns(model, scoring, task)[task.data.labels], seen, 0)[0]
+
+
+def _shared_candidates(exam: Exam) -> object:
+    """Equal for exams of classification against all classes of the same data sets."""
+    is_among_all = exam.task in exam.rivals and len(exam.classes) == len(exam.task.classes)
+    return exam.rivals if is_among_all and not exam.retrieval else exam
+
+
+def _candidates(model: Model, exam: Exam, names: Sequence[str]) -> dict[str, Candidates]:
+    """By data set, in the run's order."""
+    listed = {rival.name: (rival, rival.classes) for rival in exam.rivals} | {
+        exam.task.name: (exam.task, exam.classes)
+    }
+    wanted = {}
+    for task, labels in (listed[name] for name in names if name in listed):
+        source = model.labels.source(task)
+        wanted[task.name] = Candidates(source.space, source.places[labels])
+    return wanted
+
+
+def _ranked(
+    scored: Scored, true_columns: Ints, seen: Flags, kept: int
 ) -> tuple[Ranks, list[tuple[Floats, Ints]]]:
-    """Score rows of a data set. Return their ranks, and for each chunk the `kept` best scores and columns."""
-    column_of = _columns(model, scoring, task)
+    """The rows' ranks, and for each chunk the `kept` best scores and columns."""
     parts, tops = [], []
-    for chunk, scores in _scored(scoring, task, rows):
-        parts.append(Ranks.of(scores, column_of[task.data.labels[chunk]], seen))
+    for chunk, scores in scored:
+        parts.append(Ranks.of(scores, true_columns[chunk], seen))
         if kept:
             tops.append(best_columns(scores, kept))
     return Ranks.join(parts), tops
+
+
+def _by_row(
+    result: Result, rows: Ints, tops: Sequence[tuple[Floats, Ints]], owners: tuple[Ints, Ints]
+) -> dict[str, NDArray[Any]]:
+    """Each row's best classes, in the order of the data set."""
+    (positions, labels), (top_scores, top) = owners, map(np.concatenate, zip(*tops, strict=True))
+    arrays = {"row": rows, "label": result.labels, "hit": result.hits()}
+    arrays |= {"top_label": labels[top], "top_task": positions[top], "top_score": top_scores}
+    order = np.argsort(rows)
+    return {key: values[order] for key, values in arrays.items()}
 
 
 def _columns(model: Model, scoring: Scoring, task: Task) -> Ints:
@@ -132,14 +174,13 @@ def _summaries(result: Result, metrics: Sequence[str]) -> dict[str, NDArray[Any]
 
 
 def _retrieve(
-    model: Model, scoring: Scoring, exam: Exam, rows: Ints, metrics: Sequence[str], first_class: int
+    scored: Scored, column_of: Ints, labels: Ints, rows: Ints, metrics: Sequence[str], first_class: int
 ) -> Sitting:
-    labels = exam.task.data.labels[rows]
     queries, counts = np.unique(labels, return_counts=True)
     names = [metric for metric in metrics if re.fullmatch(r"map|(map|precision)@[1-9]\d*", metric)]
     by_query: dict[str, list[float]] = {name: [] for name in [*names, "map"]}
-    columns, tops, found = _columns(model, scoring, exam.task)[queries], [], 0.0
-    for label, scores in zip(queries, _by_column(scoring, exam.task, rows, columns), strict=True):
+    tops, found = [], 0.0
+    for label, scores in zip(queries, _by_column(scored, len(rows), column_of[queries]), strict=True):
         ranking = Ranking.of(scores, labels == label)
         for name, values in by_query.items():
             values.append(100 * ranking.metric(name))
@@ -158,23 +199,39 @@ def _retrieve(
     return Sitting(result, _at_chance(found / len(rows), chance, len(rows)), predictions)
 
 
-def _by_column(scoring: Scoring, task: Task, rows: Ints, columns: Ints) -> Iterator[Floats]:
+def _by_column(scored: Scored, rows: int, columns: Ints) -> Iterator[Floats]:
     """The scores of all rows for each of these columns. Too many for memory go through a temporary file."""
     done = 0
     with tempfile.SpooledTemporaryFile() as file:
-        if 8 * len(columns) * len(rows) > _MOST_SCORES_IN_MEMORY:
+        if 8 * len(columns) * rows > _MOST_SCORES_IN_MEMORY:
             file.rollover()
-        for chunk, scores in _scored(scoring, task, rows):
+        for chunk, scores in scored:
             for query, values in enumerate(np.ascontiguousarray(scores.T[columns], np.float64)):
-                file.seek(8 * (query * len(rows) + done))
+                file.seek(8 * (query * rows + done))
                 file.write(values.data)
             done += len(chunk)
         file.seek(0)
         for _ in columns:
-            yield np.frombuffer(bytearray(file.read(8 * len(rows))))
+            yield np.frombuffer(bytearray(file.read(8 * rows)))
 
 
-def _scored(scoring: Scoring, task: Task, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
+def _scored_together(scoring: Scoring, exams: Sequence[tuple[Task, Ints]]) -> Iterator[Scored]:
+    """The scores of each exam's rows. Small exams share a chunk, since it may take a call for every task."""
+    size, packs = chunk_rows(len(scoring.ids)), list[list[tuple[Task, Ints]]]()
+    for task, rows in exams:
+        if not packs or sum(len(packed) for _, packed in packs[-1]) + len(rows) > size:
+            packs.append([])
+        packs[-1].append((task, rows))
+    for pack in packs:
+        if len(pack) == 1:
+            yield _scored(scoring, *pack[0])
+            continue
+        scores = scoring(np.concatenate([task.data.features[rows] for task, rows in pack]), keep=False)
+        parts = np.split(scores, np.cumsum([len(rows) for _, rows in pack[:-1]]))
+        yield from ([(rows, part)] for (_, rows), part in zip(pack, parts, strict=True))
+
+
+def _scored(scoring: Scoring, task: Task, rows: Ints) -> Scored:
     chunks = -(-len(rows) // chunk_rows(len(scoring.ids)))
     for chunk in np.array_split(rows, chunks):
         yield chunk, scoring(task.data.features[chunk], keep=False)

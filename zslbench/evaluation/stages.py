@@ -121,17 +121,18 @@ class Evaluation:
     def _test(self, outcome: Outcome, stage: int) -> None:
         protocol, last = outcome.protocol, stage == len(self.lessons) - 1
         set_before = set(outcome.episodes[stage - 1].exams) if stage and not last else set()
-        figures = {}
-        for exam in outcome.episodes[stage].exams:
-            if exam in set_before and self._untouched(exam, self.lessons[stage]):
-                figures[exam.name] = outcome.stages[-1][exam.name]
-                continue
-            sitting = sit(self.model, exam, self.tasks, protocol.metrics, outcome.calibrated, last)
+        exams = outcome.episodes[stage].exams
+        due = [
+            exam for exam in exams if exam not in set_before or not self._untouched(exam, self.lessons[stage])
+        ]
+        figures = dict(outcome.stages[-1]) if stage else {}
+        sittings = sit(self.model, due, self.tasks, protocol.metrics, outcome.calibrated, last)
+        for exam, sitting in zip(due, sittings, strict=True):
             with blamed(f"Protocol '{protocol.name}' failed in measure()"):
                 figures[exam.name] = _checked(protocol.measure(sitting.result))  # type: ignore[arg-type]
             if last:
                 outcome.final.append(sitting)
-        outcome.stages.append(figures)
+        outcome.stages.append({exam.name: figures[exam.name] for exam in exams})
 
     def _untouched(self, exam: Exam, lesson: Lesson) -> bool:
         """Whether the lesson went to a separate instance, so that the exam's earlier result still holds."""

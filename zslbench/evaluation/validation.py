@@ -83,7 +83,7 @@ def best_offset(model: Model, learned: Sequence[Rehearsal]) -> float:
     seen, parts = seen_columns(scoring, wanted), []
     for task, groups in held.items():
         if len(rows := np.random.default_rng(model.guard.seed).permutation(np.concatenate(groups))):
-            parts.append(rank_rows(model, scoring, task, rows, seen)[0])
+            parts.append(rank_rows(model, scoring, task, rows, seen))
     if not parts:
         return 0.0
     ranks = Ranks.join(parts)
