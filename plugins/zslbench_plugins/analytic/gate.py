@@ -36,5 +36,14 @@ class Gate:
 
     def log_probability(self, rows: Tensor, space: int) -> Tensor:
         """Return log p(space | row) as a column (rows, 1)."""
-        logits = precise(product(rows - self._centre, self._weights, self._bias))
+        logits = self._logits(rows)
         return logits[:, self._columns[space]].logsumexp(1, keepdim=True) - logits.logsumexp(1, keepdim=True)
+
+    def log_probabilities(self, rows: Tensor) -> Tensor:
+        """Return the same for every space (rows, spaces), in the order in which they were given."""
+        logits = self._logits(rows)
+        sums = [logits[:, columns].logsumexp(1) for columns in self._columns.values()]
+        return torch.stack(sums, dim=1).log_softmax(1)
+
+    def _logits(self, rows: Tensor) -> Tensor:
+        return precise(product(rows - self._centre, self._weights, self._bias))

@@ -11,11 +11,12 @@ from torch import Tensor
 from zslbench import Cache, Classes, Method, Range, Scorer, State, Stored, Train, Unlabelled
 from zslbench.training import cosine, log_probabilities, span
 from zslbench_plugins.analytic.classifier.space import Space
+from zslbench_plugins.analytic.domains import Domain, Domains
 from zslbench_plugins.analytic.gate import Gate
 from zslbench_plugins.analytic.migration import from_separate_tasks
 from zslbench_plugins.analytic.scaling import FIRST_ROWS, Embedding, Measurements, Scaling, choose_scaling
 from zslbench_plugins.analytic.settings import AnalyticSettings
-from zslbench_plugins.analytic.statistics import Scatter, merged, summarise
+from zslbench_plugins.analytic.statistics import Known, Scatter, merged, summarise
 from zslbench_plugins.analytic.transduction import Clusters
 
 Chunk = tuple[Tensor, Tensor]
@@ -25,11 +26,11 @@ Classifier = Callable[[Tensor], Tensor]
 class Built(NamedTuple):
     """A classifier, and what it was built from."""
 
-    space: Space | None
+    space: Space | Domains | None
     classes: Classes
     classify: Classifier
 
-    def serves(self, space: Space | None, classes: Classes) -> bool:
+    def serves(self, space: Space | Domains | None, classes: Classes) -> bool:
         """Return whether building one from these would give the same."""
         fields = ("ids", "seen", "semantics")
         alike = all(torch.equal(getattr(self.classes, name), getattr(classes, name)) for name in fields)
@@ -41,7 +42,7 @@ class Analytic(Method):
 
     Attributes:
         scaling: What is done to each row first. The first task settles it.
-        spaces: What is known of each semantic space that has had rows.
+        spaces: What is known of each semantic space that has had rows, in one piece or by domain.
         clusters: For a space whose latest task brought unlabelled rows, where those lie.
         latest: The space of the latest task.
         scatter: That of the latest space's rows.
@@ -59,13 +60,13 @@ class Analytic(Method):
 
     def __init__(self) -> None:
         self.scaling: Scaling = Embedding(1.0)
-        self.spaces: dict[int, Space] = {}
+        self.spaces: dict[int, Space | Domains] = {}
         self.clusters: dict[int, Clusters] = {}
         self.latest: int | None = None
         self.scatter: Scatter | None = None
         self.earlier: Scatter | None = None
         self._built: Cache[int, Built] = Cache()
-        self._gates: Cache[tuple[Space, ...], Gate] = Cache()
+        self._gates: Cache[tuple[Space | Domains, ...], Gate] = Cache()
 
     def fit(self, train: Train) -> None:
         """Learn one task: new classes, more rows of known ones, or both."""
@@ -91,12 +92,12 @@ class Analytic(Method):
             if not self.spaces:
                 first, chunks = _peek(iter(chunks))
                 self.scaling = choose_scaling(first, classes.same_space, self.settings.power)
-            classes, before = self._placed(classes), self.spaces.get(classes.space)
-            known, scatter, reserve = summarise(chunks, classes, self.scaling)
+            classes = self._placed(classes)
+            task, task_scatter, reserve = summarise(chunks, classes, self.scaling)
+        known, scatter, before = task, task_scatter, self._before(classes.space, task, task_scatter)
         if before:
             known, gaps = merged(before.known, known)
             scatter = scatter.with_rows(gaps)
-            reserve = reserve._replace(labels=known.find(classes.ids)[reserve.labels])
         if classes.space == self.latest:
             scatter = scatter.plus(self.scatter)
         elif self.scatter:
@@ -104,7 +105,14 @@ class Analytic(Method):
         self.latest, self.scatter = classes.space, scatter
         logit_scale = classes.logit_scale if classes.same_space else None
         with span(0.3, 1):
-            space = Space.learned(before, known, self._pooled(scatter), reserve, logit_scale, self.settings)
+            space: Space | Domains
+            if isinstance(before, Domains):
+                space = before.learned(task, task_scatter, reserve, self._pooled, self.settings)
+            else:
+                reserve = reserve._replace(labels=known.find(classes.ids)[reserve.labels])
+                space = Space.learned(
+                    before, known, self._pooled(scatter), reserve, logit_scale, self.settings
+                )
         self.spaces[classes.space] = space
         self.clusters.pop(classes.space, None)
 
@@ -130,7 +138,8 @@ class Analytic(Method):
         """Return the bonus that the latest task's space gives its unseen classes."""
         if self.latest is None:
             return {}
-        head = self.spaces[self.latest].head
+        space = self.spaces[self.latest]
+        head = space.parts[-1].space.head if isinstance(space, Domains) else space.head
         return {"offset": head.weights["vector: offset"] + head.lean}
 
     def state(self) -> State:
@@ -147,7 +156,10 @@ class Analytic(Method):
     def restore(self, state: State) -> None:
         """Take up what `state` returned."""
         self.scaling = (Embedding if "power" in state["scaling"] else Measurements)(**state["scaling"])
-        self.spaces = {number: Space.from_state(space) for number, space in state["spaces"].items()}
+        self.spaces = {
+            number: Domains.from_state(space) if "domains" in space else Space.from_state(space)
+            for number, space in state["spaces"].items()
+        }
         self.clusters = {number: Clusters(**clusters) for number, clusters in state["clusters"].items()}
         self.latest = state["latest"]
         self.scatter = Scatter(**state["scatter"]) if state["scatter"] else None
@@ -164,6 +176,18 @@ class Analytic(Method):
         if not (classes.same_space if space is None else space.logit_scale is not None):
             return replace(classes, same_space=False)
         return replace(classes, same_space=True, semantics=self.scaling(classes.semantics))
+
+    def _before(self, number: int, task: Known, scatter: Scatter) -> Space | Domains | None:
+        """What is known of a space. A shared one becomes the first domain if the task lies apart from it."""
+        space = self.spaces.get(number)
+        if not isinstance(space, Space) or space.logit_scale is None:
+            return space
+        if number != self.latest or self.scatter is None:  # its scatter is no longer kept apart
+            return space
+        first = Domain(space, self.scatter)
+        return (
+            Domains(space.known, (first,), space.logit_scale) if first.is_far_from(task, scatter) else space
+        )
 
     def _pooled(self, scatter: Scatter) -> Scatter:
         """The earlier spaces' covariance is a prior, worth as many rows as there are dimensions."""
