@@ -10,7 +10,10 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(workspace):
-    leftovers = shutil.ignore_patterns(".*", "build", "results", "*.egg-info", "__pycache__")
+    def leftovers(folder, names):
+        at_the_top = ["build", "results"] if Path(folder) == ROOT else []
+        return shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", *at_the_top)(folder, names)
+
     source = shutil.copytree(ROOT, workspace / "source", ignore=leftovers)
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:

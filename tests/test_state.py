@@ -564,9 +564,11 @@ def test_predict_refuses_a_model_whose_method_has_changed(project, cli):
 def test_a_notebooks_seeds_share_a_row_and_a_changed_global_is_trained_anew():
     source = NEAREST.replace("sign *", "FACTOR * sign *")
     for seeds in ("0-1", 2):
-        run(from_notebook(source, FACTOR=1), seeds=seeds)
+        first, *_ = run(from_notebook(source, FACTOR=1), seeds=seeds)
     assert zslbench.leaderboard()["seeds"].tolist() == [3]
-    assert [run(from_notebook(source, FACTOR=factor))[0]["reused"] for factor in (1, 2)] == [True, False]
+    same, changed = (run(from_notebook(source, FACTOR=factor))[0] for factor in (1, 2))
+    assert same["source"] == first["source"] != changed["source"]
+    assert not same["reused"]
 
 
 def test_a_model_whose_array_has_another_shape_is_called_damaged(project, cli):
