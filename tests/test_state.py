@@ -561,7 +561,8 @@ def test_predict_refuses_a_model_whose_method_has_changed(project, cli):
     assert cli("predict m.h5 x.npy --method nearest.py").stdout == before
 
 
-def test_a_notebooks_seeds_share_a_row_and_a_changed_global_is_trained_anew():
+def test_a_notebooks_seeds_share_a_row_and_a_changed_global_is_trained_anew(monkeypatch):
+    monkeypatch.delattr("__main__.__file__", raising=False)  # as in a notebook
     source = NEAREST.replace("sign *", "FACTOR * sign *")
     for seeds in ("0-1", 2):
         first, *_ = run(from_notebook(source, FACTOR=1), seeds=seeds)
