@@ -15,6 +15,7 @@ from zslbench.data.checks import checked
 from zslbench.data.rows import blocks
 from zslbench.dataset import Data, Dataset, DiskRows
 from zslbench.errors import ZslbenchError, listing, unknown
+from zslbench.support.rowwise import turns
 
 Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -215,10 +216,8 @@ def _three_parts(
 
 def _a_fifth_of_each_class(labels: Rows, draws: NDArray[np.float64]) -> Mask:
     """The rows with the lowest draws; none of a class that has one row."""
-    counts, by_class = np.bincount(labels), np.lexsort((draws, labels))
-    place = np.empty_like(by_class)
-    place[by_class] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.asarray(place < ((counts + FOLDS - 2) // FOLDS)[labels])
+    counts = np.bincount(labels)
+    return np.asarray(turns(labels, draws) < ((counts + FOLDS - 2) // FOLDS)[labels])
 
 
 class Validation(Dataset):

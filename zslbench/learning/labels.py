@@ -11,6 +11,7 @@ from zslbench.data import names
 from zslbench.data.task import Task
 from zslbench.errors import ZslbenchError
 from zslbench.metrics.ranks import Flags, Floats, Ints
+from zslbench.support.rowwise import unit_rows
 
 _NUMBERED = re.compile(r"((class|label|seen) )?\d+")  # as the readers call classes that a file does not name
 
@@ -51,8 +52,8 @@ class Space:
         self.novel = np.r_[self.novel, np.zeros(is_new.sum(), bool)]
         if self.same_space:
             again = (self.counts[places] == 0) & (self.semantics[places] != semantics).any(axis=1)
-            self.semantics[places[again]] = _unit(
-                _unit(self.semantics[places[again]]) + _unit(semantics[again])
+            self.semantics[places[again]] = unit_rows(
+                unit_rows(self.semantics[places[again]]) + unit_rows(semantics[again])
             )
         return places
 
@@ -188,7 +189,3 @@ def is_numbered(name: str) -> bool:
 def first_occurrences(values: Ints) -> Ints:
     """Return the values without repeats, in their order."""
     return values[np.sort(np.unique(values, return_index=True)[1])]
-
-
-def _unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))

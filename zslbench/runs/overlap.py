@@ -15,6 +15,7 @@ from zslbench.evaluation.cutting import lessons_of
 from zslbench.learning.episode import Episode, Lesson
 from zslbench.learning.labels import LabelSpace
 from zslbench.results.record import Selection, Tuning
+from zslbench.support.rowwise import turns
 
 Hashes = NDArray[np.uint64]
 _ROWS_OF_EACH_CLASS, _MORE_ROWS = 2, 256
@@ -34,11 +35,8 @@ class Sketch(BaseModel):
         rows, classes = set[int](), set[int]()
         for task in tasks:
             hashes, labels = _row_hashes(task)[task.data.trainval], task.data.labels[task.data.trainval]
-            order = np.lexsort((hashes, labels))
-            turn = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-            rows.update(
-                hashes[order[turn < _ROWS_OF_EACH_CLASS]].tolist(), np.sort(hashes)[:_MORE_ROWS].tolist()
-            )
+            rows.update(hashes[turns(labels, hashes) < _ROWS_OF_EACH_CLASS].tolist())
+            rows.update(np.sort(hashes)[:_MORE_ROWS].tolist())
             classes.update(_class_hashes(task, task.seen).tolist())
         return cls(rows=_as_text(rows), classes=_as_text(classes))
 

@@ -15,6 +15,7 @@ from zslbench.metrics.ranks import Flags, Ints
 from zslbench.serving.confidence import Clues
 from zslbench.serving.repeats import survey_rows
 from zslbench.support import progress
+from zslbench.support.rowwise import turns
 
 _FOLDS = 5
 _ENOUGH_TRIALS, _MOST_TRIALS = 500, 2000
@@ -66,10 +67,10 @@ def rehearse(start: Callable[[], Learner], lessons: Sequence[Lesson], has_rows: 
 def newest(new: Trials, old: Trials) -> Trials:
     """Return a bounded number of trials: as many for each class, and of those the latest."""
     trials = new.followed_by(old)
-    turns = _turns(trials.ids)
-    kept = np.argsort(turns, kind="stable")[:_MOST_TRIALS]
+    places = turns(trials.ids)
+    kept = np.argsort(places, kind="stable")[:_MOST_TRIALS]
     # A class that has come again keeps few of the trials from when it had fewer examples.
-    is_stale = (kept >= len(new.ids)) & np.isin(trials.ids[kept], new.ids) & (turns[kept] >= 2 * _FOLDS)
+    is_stale = (kept >= len(new.ids)) & np.isin(trials.ids[kept], new.ids) & (places[kept] >= 2 * _FOLDS)
     return trials.only(np.sort(kept[~is_stale]))
 
 
@@ -94,7 +95,7 @@ def _one_fold(
         if len(rows) > _ENOUGH_ROWS:
             rows = random.permutation(rows)
             rows = rows[
-                _turns(lesson.task.data.labels[rows]) < max(_ENOUGH_ROWS // len(lesson.classes), _FOLDS)
+                turns(lesson.task.data.labels[rows]) < max(_ENOUGH_ROWS // len(lesson.classes), _FOLDS)
             ]
         tested.append((lesson, random.permutation(lesson.rows[is_held])[:_MOST_TRIALS]))
         if len(rows):
@@ -135,11 +136,3 @@ def _folds(lesson: Lesson, random: np.random.Generator) -> Ints:
     folds = np.empty(len(firsts), np.int64)
     folds[order] = np.arange(len(firsts)) % _FOLDS
     return folds[groups]
-
-
-def _turns(ids: Ints) -> Ints:
-    """For each entry, how many earlier ones have its id."""
-    order = np.argsort(ids, kind="stable")
-    turns = np.empty(len(ids), np.int64)
-    turns[order] = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
-    return turns

@@ -21,6 +21,7 @@ from zslbench.data.names import is_identifier, words
 from zslbench.dataset import Data
 from zslbench.encoder import Encoder
 from zslbench.errors import ZslbenchError, blamed, listing
+from zslbench.support.rowwise import unit_rows
 
 if TYPE_CHECKING:
     import torch
@@ -279,9 +280,9 @@ class Encoders:
             )
             vectors = np.concatenate([checked_rows(model.encode_texts(part), len(part)) for part in parts])
         sums = np.zeros((len(names), vectors.shape[1]), np.float32)
-        np.add.at(sums, owners, _at_length_1(vectors))
+        np.add.at(sums, owners, unit_rows(vectors))
         self._warn_of_twins(names, sums)
-        return _at_length_1(sums)
+        return unit_rows(sums)
 
     def _warn_of_twins(self, names: Sequence[str], vectors: NDArray[np.float32]) -> None:
         """Some tokenizers drop signs, letter case or whole scripts, so that A+ reads as A-."""
@@ -334,7 +335,3 @@ def encoder_difference(ours: Mapping[str, str], theirs: Mapping[str, str]) -> st
             f"the prompts are {theirs.get(_PROMPTS, 'the default')}, not {ours.get(_PROMPTS, 'the default')}"
         )
     return ""
-
-
-def _at_length_1(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12), np.float32)

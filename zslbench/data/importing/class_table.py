@@ -26,6 +26,7 @@ from zslbench.data.importing.files.sheet import Column, Sheet, is_counter
 from zslbench.data.importing.files.word_vectors import read_word_vectors
 from zslbench.data.importing.roles import Casting, Roles, stem
 from zslbench.errors import ZslbenchError, listing
+from zslbench.support.rowwise import unit_rows
 
 VECTOR_KEYS = ("class vectors", "att", "attributes", "semantics", "class embeddings", "text features")
 # Each published matrix, and the file that names its columns.
@@ -132,11 +133,7 @@ def classes_in_arrays(bundle: Bundle, need: Need) -> ClassTable:
 
 def mean_direction(vectors: NDArray[Any]) -> NDArray[np.float64]:
     """A class's several embeddings, along the last axis but one, as one: each at length 1, averaged, at length 1."""
-
-    def at_length_1(rows: NDArray[Any]) -> NDArray[np.float64]:
-        return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-12))
-
-    return at_length_1(at_length_1(vectors.astype(np.float64)).mean(axis=-2))
+    return unit_rows(unit_rows(vectors.astype(np.float64)).mean(axis=-2))
 
 
 def _all_alike(bundle: Bundle) -> bool:
