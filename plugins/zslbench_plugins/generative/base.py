@@ -63,6 +63,17 @@ SHORT = {
 }
 """Where the `fast` and `small` presets of the methods in this package start from."""
 
+SMALL = SHORT | {
+    "width": 64,
+    "averaging": 0.1,
+    "seen_samples": 30,
+    "unseen_samples": 60,
+    "classifier_epochs": 6,
+    "classifier_learning_rate": 1e-2,
+    "head_start": 100,
+}
+"""What the `small` presets share, where the classifier is a softmax on generated rows."""
+
 
 class Generative(Method):
     """`fit` trains a generator, and `scorer` a classifier for the classes that it is asked about.

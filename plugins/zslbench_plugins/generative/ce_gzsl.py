@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from zslbench import Range, Scorer, State, Train
 from zslbench.training import held, unit
-from zslbench_plugins.generative.base import SHORT, Generative, HeadStartSettings
+from zslbench_plugins.generative.base import SHORT, SMALL, Generative, HeadStartSettings
 from zslbench_plugins.generative.contrastive import Comparator, instance_loss
 from zslbench_plugins.generative.networks import Critic, TwoLayers
 from zslbench_plugins.generative.steps import Rows, SummingAdam, adam, minimise
@@ -48,16 +48,9 @@ _FAST = {
     "classifier_learning_rate": 5e-4,
 }
 _SMALL = {
-    "width": 64,
-    "averaging": 0.1,
-    "seen_samples": 30,
-    "unseen_samples": 60,
-    "classifier_epochs": 6,
-    "classifier_learning_rate": 1e-2,
     "epochs": 6,
     "learning_rate": 5e-5,
     "critic_speed": 20,
-    "head_start": 100,
     "embedding_width": 128,
     "projection_width": 32,
     "comparator_width": 32,
@@ -90,7 +83,7 @@ class CeGzsl(Generative):
         "unseen_samples": Range(30, 700, log=True),
         "classifier_learning_rate": Range(1e-4, 1e-2, log=True),
     }
-    presets: ClassVar = {"paper": {}, "fast": SHORT | _FAST, "small": SHORT | _SMALL}
+    presets: ClassVar = {"paper": {}, "fast": SHORT | _FAST, "small": SMALL | _SMALL}
 
     def state(self) -> State:
         return super().state() | {"embedding": self.embedding.state()}

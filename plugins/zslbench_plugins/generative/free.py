@@ -8,7 +8,7 @@ from torch import Tensor
 
 from zslbench import Range, Scorer, State, Train
 from zslbench.training import unit
-from zslbench_plugins.generative.base import SHORT, Generative
+from zslbench_plugins.generative.base import SHORT, SMALL, Generative
 from zslbench_plugins.generative.networks import TwoLayers, leaky
 from zslbench_plugins.generative.steps import Rows, SummingAdam, adam, minimise
 from zslbench_plugins.generative.vaegan import SigmoidGenerator, VaeGan, VaeGanSettings, cycle_loss
@@ -35,14 +35,7 @@ _FAST = {
     "classifier_learning_rate": 5e-4,
 }
 _SMALL = {
-    "width": 64,
-    "averaging": 0.1,
-    "seen_samples": 30,
-    "unseen_samples": 60,
-    "classifier_epochs": 6,
-    "classifier_learning_rate": 1e-2,
     "epochs": 8,
-    "head_start": 100,
     "learning_rate": 5e-3,
     "adversarial_weight": 1,
 }
@@ -90,7 +83,7 @@ class Free(Generative):
         "unseen_samples": Range(30, 700, log=True),
         "classifier_learning_rate": Range(1e-4, 1e-2, log=True),
     }
-    presets: ClassVar = {"paper": {}, "fast": SHORT | _FAST, "small": SHORT | _SMALL}
+    presets: ClassVar = {"paper": {}, "fast": SHORT | _FAST, "small": SMALL | _SMALL}
 
     def state(self) -> State:
         return super().state() | {"refiner": self.refiner.state()}

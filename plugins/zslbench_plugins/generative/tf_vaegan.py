@@ -9,7 +9,7 @@ from torch import Tensor
 
 from zslbench import Range, Scorer, State, Train
 from zslbench.training import unit
-from zslbench_plugins.generative.base import SHORT, Generative
+from zslbench_plugins.generative.base import SHORT, SMALL, Generative
 from zslbench_plugins.generative.networks import Critic, Generator, TwoLayers, leaky
 from zslbench_plugins.generative.steps import Rows, adam
 from zslbench_plugins.generative.vaegan import SigmoidGenerator, VaeGan, VaeGanSettings, cycle_loss
@@ -33,14 +33,7 @@ _FAST = {
     "feedback_learning_rate": 1e-4,
 }
 _SMALL = {
-    "width": 64,
-    "averaging": 0.1,
-    "seen_samples": 30,
-    "unseen_samples": 60,
-    "classifier_epochs": 6,
-    "classifier_learning_rate": 1e-2,
     "epochs": 8,
-    "head_start": 100,
     "learning_rate": 5e-3,
     "adversarial_weight": 1,
 }
@@ -83,7 +76,7 @@ class TfVaegan(Generative):
         "unseen_samples": Range(30, 700, log=True),
         "classifier_learning_rate": Range(1e-4, 1e-2, log=True),
     }
-    presets: ClassVar = {"paper": {}, "fast": SHORT | _FAST, "small": SHORT | _SMALL}
+    presets: ClassVar = {"paper": {}, "fast": SHORT | _FAST, "small": SMALL | _SMALL}
 
     def state(self) -> State:
         return super().state() | {"decoder": self.decoder.state(), "feedback": self.feedback.state()}
